@@ -1,0 +1,1 @@
+"""The devices that gputrees runs on: `protocol` says what one supplies, `devices` chooses one."""

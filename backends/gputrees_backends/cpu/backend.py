@@ -1,0 +1,170 @@
+"""The protocol's operations on NumPy arrays. The work estimates, in nanoseconds, only set the thread count."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gputrees_backends import layout
+from gputrees_backends.arrays import to_host
+from gputrees_backends.cpu import threads
+from gputrees_backends.cpu.bind import bind
+from gputrees_backends.cpu.kernels import binning, routes, splits, statistics, tasks
+from gputrees_backends.cpu.kernels.histograms import GROUP, build_histograms
+from gputrees_backends.protocol import (
+    Array,
+    Batch,
+    Bins,
+    Criterion,
+    Encoder,
+    Fork,
+    Formula,
+    HostArray,
+    Objective,
+    Quantizer,
+    Routing,
+    Walk,
+)
+
+UNIT_WEIGHTS = np.ones(tasks.TILE)
+
+
+@cache
+def _compiled(kernel: Formula, slots: Any = None) -> Any:
+    return bind(kernel, slots._asdict() if slots else {})
+
+
+@cache
+def _compiled_each(formula: Formula) -> Any:
+    return bind(tasks.each, {"body": formula})
+
+
+def _strided(table: Array, *, writeable: bool = False) -> tuple[Array, int, int]:
+    """Return a view of a table's first element and its two steps, so that one compilation serves every layout."""
+    first = table[0, :1]
+    first.flags.writeable = writeable
+    return first, table.strides[0] // table.itemsize, table.strides[1] // table.itemsize
+
+
+class CpuBackend:
+    """See `protocol.Backend`."""
+
+    name = "cpu"
+    xp: Any = np  # NumPy 2 implements the standard itself, with no wrapper's cost on each call
+    device: Any = "cpu"
+    block_cells = 1 << 22
+    histogram_bytes = 1 << 29
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.threads = threads.thread_count(n_jobs)
+
+    def _run(self, kernel: Any, work: float, *arguments: Any) -> None:
+        threads.run(kernel, threads.threads_for(work, self.threads), *arguments)
+
+    def activate(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def receive(self, array: Array) -> Array:
+        return to_host(array)
+
+    def download(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def each(self, formula: Formula, count: int, *arguments: Any, cost: int = 1) -> None:
+        span = max(1, 10_000 // cost)
+        self._run(_compiled_each(formula), count * cost, count, span, arguments)
+
+    def sort_rows(self, table: Array) -> Array:
+        unsorted = iter(list(table))
+
+        def sort(_: Array) -> None:
+            for row in unsorted:
+                row.sort()
+
+        self._run(sort, 5 * table.size)
+        return table
+
+    def encode(self, encoder: Encoder, block: Array, columns: Array, edges: Array, codes: Array) -> None:
+        target, code_step, _ = _strided(codes, writeable=True)
+        kernel = _compiled(binning.encode, encoder)
+        self._run(kernel, 3 * block.size, *_strided(block), len(block), columns, edges, target, code_step)
+
+    def group_rows(self, by_column: Array) -> Array:
+        feature_count, row_count = by_column.shape
+        groups = tasks.pieces(feature_count, GROUP)
+        by_row = np.empty((groups, row_count, tasks.pieces(feature_count, groups)), by_column.dtype)
+        self._run(_compiled(binning.group_rows), by_column.size, by_column, by_row)
+        return by_row
+
+    def differentiate(
+        self, objective: Objective, scores: Array, targets: Array, weights: Array | None, batch: Batch
+    ) -> None:
+        weighting = (UNIT_WEIGHTS, 0) if weights is None else (weights, 1)
+        kernel = _compiled(statistics.differentiate, objective)
+        self._run(kernel, 2 * scores.size, scores, targets, *weighting, batch.statistics, batch.tallies)
+
+    def survey(self, quantizer: Quantizer, batch: Batch) -> None:
+        kernel = _compiled(statistics.survey, quantizer)
+        self._run(kernel, batch.statistics.size / 4, batch.statistics, batch.tallies)
+
+    def plant(self, quantizer: Quantizer, batch: Batch, sample_key: int, roots: Array, rows: Array) -> None:
+        kernel = _compiled(statistics.plant, quantizer)
+        self._run(kernel, rows.size, batch.statistics, batch.scales, batch.rules, sample_key, roots, rows)
+
+    def build_histograms(
+        self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array
+    ) -> None:
+        groups, _, width = bins.by_row.shape
+        spanned = int(nodes[-1, layout.END] - nodes[0, layout.START])
+        count = threads.threads_for(
+            spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4, self.threads
+        )
+        widest = min(bins.cell_count, width << (8 * bins.by_row.itemsize))
+        partials = np.empty((count, 2 * widest), np.int64)
+        states = np.zeros((len(nodes), groups), np.int64)
+        arguments = bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, partials, states
+        threads.run(_compiled(build_histograms), count, count, *arguments)
+
+    def find_splits(
+        self,
+        criterion: Criterion,
+        bins: Bins,
+        batch: Batch,
+        nodes: Array,
+        sets: Array,
+        histograms: Array,
+        parents: Array,
+    ) -> None:
+        candidates = np.empty((len(nodes), len(bins.columns), layout.CANDIDATE_FIELDS), np.int64)
+        finished = np.zeros(len(nodes), np.int64)
+        arguments = (
+            bins.columns,
+            batch.scales,
+            batch.rules,
+            nodes,
+            sets,
+            histograms,
+            parents,
+            candidates,
+            finished,
+        )
+        self._run(_compiled(splits.find_splits, criterion), 1.5 * len(nodes) * bins.cell_count, *arguments)
+
+    def partition(
+        self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array
+    ) -> None:
+        kernel = _compiled(routes.partition, routing)
+        self._run(kernel, rows.size, bins.by_column, *fork, sets, rows, target)
+
+    def add_trees(self, routing: Routing, walk: Walk, block: Array, scores: Array) -> None:
+        wide = 0.0 if block.dtype.kind == "f" else 0
+        arguments = (
+            *walk,
+            *_strided(block),
+            len(block),
+            *_strided(scores, writeable=True),
+            scores.shape[1],
+            wide,
+        )
+        self._run(_compiled(routes.add_trees, routing), len(block) * len(walk.roots) * walk.depth, *arguments)

@@ -1,0 +1,68 @@
+"""Compiles a kernel with formulas in its slots, so that they inline and Numba's disk cache stays right.
+
+That cache misses for kernels that take compiled functions as arguments, and overlooks edits to a callee in another
+file. So a kernel is copied with the formulas as its globals, under a name that hashes everything it reaches.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+
+from gputrees_backends import formulas
+from gputrees_backends.cpu import intrinsics
+from gputrees_backends.formulas.translate import translate
+from gputrees_backends.protocol import Formula
+
+PRIMITIVES = {
+    formulas.float_bits: intrinsics.float_bits,
+    formulas.bits_float: intrinsics.bits_float,
+    formulas.wrapping_multiply: intrinsics.wrapping_multiply,
+}
+# NumPy's error model lets loops with a division vectorise. Kernels allocate nothing, so need no reference counts.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_inlined: dict[str, Any] = {}
+
+
+def bind(kernel: Formula, slots: Mapping[str, Formula]) -> Any:
+    """Return `kernel`, to be compiled or loaded at its first call, with `formula_<slot>` filled in."""
+    for formula in slots.values():
+        translate(formula)  # refuses what a GPU would compute differently
+    copy, digest = _rebuild(kernel, {f"formula_{slot}": formula for slot, formula in slots.items()})
+    copy.__qualname__ = f"{kernel.__name__}_{digest}"
+    return numba.njit(copy, cache=True, nogil=True, **OPTIONS)
+
+
+@cache
+def _file_digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def _rebuild(function: Formula, slots: Mapping[str, Formula]) -> tuple[FunctionType, str]:
+    """Copy `function` with its callees compiled, and hash all that decides its machine code."""
+    code, scope = function.__code__, dict(function.__globals__)
+    reached = [function.__qualname__, *map(_file_digest, (code.co_filename, intrinsics.__file__, __file__))]
+    for name in code.co_names:
+        value = slots.get(name, scope.get(name))
+        if isinstance(value, FunctionType) and value in PRIMITIVES:
+            scope[name] = PRIMITIVES[value]
+        elif isinstance(value, FunctionType):
+            callee, digest = _rebuild(value, slots)
+            if digest not in _inlined:
+                callee.__qualname__ = f"{value.__name__}_{digest}"
+                _inlined[digest] = numba.njit(callee, forceinline=True, no_cpython_wrapper=True, **OPTIONS)
+            scope[name] = _inlined[digest]
+            reached.append(digest)
+        elif isinstance(value, int | float):
+            reached.append(f"{name}={value!r}")
+        elif isinstance(value, type) and issubclass(value, tuple):
+            reached.append(_file_digest(inspect.getfile(value)))
+    return FunctionType(code, scope, function.__name__), hashlib.sha256(repr(reached).encode()).hexdigest()[
+        :16
+    ]

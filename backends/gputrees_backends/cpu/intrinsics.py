@@ -1,0 +1,101 @@
+"""Machine operations that Numba has no words for, in portable LLVM IR."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WORD = ir.IntType(32)
+CELL = ir.VectorType(ir.IntType(64), 2)
+Definition = tuple[Any, Callable[..., Any]]
+
+
+def _intrinsic(definition: Callable[..., Definition]) -> Any:
+    return intrinsic(prefer_literal=True)(definition)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return the address that the first two arguments name: an array or a pointer, and an offset."""
+    base = arguments[0]
+    if isinstance(signature.args[0], types.Array):
+        base = context.make_array(signature.args[0])(context, builder, base).data
+    return builder.gep(base, [arguments[1]], inbounds=True)
+
+
+@_intrinsic
+def pointer(typing: Any, base: Any, offset: Any) -> Definition:
+    """Point `offset` elements past the start of an array or pointer."""
+    return types.CPointer(base.dtype)(base, types.int64), _address
+
+
+@_intrinsic
+def on_stack(typing: Any, kind: Any, size: Any) -> Definition:
+    """Reserve a constant number of elements for as long as the calling function runs."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        space = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size=size.literal_value)
+        space.align = 64
+        return space
+
+    return types.CPointer(kind.dtype)(kind, size), generate
+
+
+@_intrinsic
+def add_cell(typing: Any, base: Any, offset: Any, value: Any, mass: Any) -> Definition:
+    """Add to two adjacent int64 in one 128-bit operation."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), CELL.as_pointer())
+        cell = builder.insert_element(ir.Constant(CELL, None), arguments[2], WORD(0))
+        cell = builder.insert_element(cell, arguments[3], WORD(1))
+        builder.store(builder.add(builder.load(address, align=8), cell), address, align=8)
+
+    return types.void(base, types.int64, types.int64, types.int64), generate
+
+
+@_intrinsic
+def prefetch(typing: Any, base: Any, offset: Any) -> Definition:
+    """Start loading an element's cache line."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, WORD, WORD, WORD])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, WORD(0), WORD(3), WORD(1)])  # to read, keep close, data
+
+    return types.void(base, types.int64), generate
+
+
+def _atomic(operation: str) -> Any:
+    def define(typing: Any, base: Any, offset: Any, operand: Any) -> Definition:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments)
+            return builder.atomic_rmw(operation, address, arguments[2], "acq_rel")
+
+        return types.int64(base, types.int64, types.int64), generate
+
+    return _intrinsic(define)
+
+
+# Each takes an int64 array or pointer, an offset and an operand, and returns the old element.
+fetch_add = _atomic("add")
+fetch_max = _atomic("max")
+exchange = _atomic("xchg")
+
+
+@_intrinsic
+def float_bits(typing: Any, value: Any) -> Definition:
+    return types.int64(types.float64), lambda _, builder, __, args: builder.bitcast(args[0], ir.IntType(64))
+
+
+@_intrinsic
+def bits_float(typing: Any, bits: Any) -> Definition:
+    return types.float64(types.int64), lambda _, builder, __, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@_intrinsic
+def wrapping_multiply(typing: Any, a: Any, b: Any) -> Definition:
+    return types.int64(types.int64, types.int64), lambda _, builder, __, args: builder.mul(*args)

@@ -1,0 +1,55 @@
+"""Kernels that turn a table into codes."""
+
+from gputrees_backends.cpu.intrinsics import pointer
+from gputrees_backends.cpu.kernels import SLOT
+from gputrees_backends.cpu.kernels.tasks import claim, pieces
+from gputrees_backends.layout import COLUMN_FIELDS
+from gputrees_backends.protocol import Array
+
+formula_encode = SLOT
+
+# Few enough rows that their cache lines last from one column to the next, whichever way the table is laid out.
+ROWS = 512
+FEATURES = 32
+
+
+def encode(
+    tasks: Array,
+    block: Array,
+    row_step: int,
+    column_step: int,
+    row_count: int,
+    columns: Array,
+    edges: Array,
+    codes: Array,
+    code_step: int,
+) -> None:
+    """A task is a run of rows of a run of features."""
+    runs = pieces(columns.shape[0], FEATURES)
+    while True:
+        task = claim(tasks)
+        if task >= runs * pieces(row_count, ROWS):
+            return
+        start, first = task // runs * ROWS, task % runs * FEATURES
+        for feature in range(first, min(first + FEATURES, columns.shape[0])):
+            source = pointer(block, start * row_step + feature * column_step)
+            target = pointer(codes, feature * code_step + start)
+            column = pointer(columns, feature * COLUMN_FIELDS)
+            column_edges = pointer(edges, feature * edges.shape[1])
+            for row in range(min(ROWS, row_count - start)):
+                target[row] = formula_encode(float(source[row * row_step]), column, column_edges)
+
+
+def group_rows(tasks: Array, by_column: Array, by_row: Array) -> None:
+    """A task is a run of rows. `by_row` is (groups, rows, features in a group)."""
+    feature_count, row_count = by_column.shape
+    width = by_row.shape[2]
+    while True:
+        start = claim(tasks) * ROWS
+        if start >= row_count:
+            return
+        for feature in range(feature_count):
+            source = pointer(by_column, feature * row_count + start)
+            target = pointer(by_row, (feature // width * row_count + start) * width + feature % width)
+            for row in range(min(ROWS, row_count - start)):
+                target[row * width] = source[row]

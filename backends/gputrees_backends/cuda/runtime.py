@@ -1,0 +1,94 @@
+"""Everything that needs a real GPU. The tests' emulator replaces this module's two functions and nothing else."""
+
+import sys
+from contextlib import AbstractContextManager
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gputrees_backends.cuda import compiler
+from gputrees_backends.protocol import Array, HostArray
+
+LEAST_ARCHITECTURE = 75
+INSTALL = (
+    "It needs an NVIDIA GPU, its driver, and the extra for that driver's CUDA version: "
+    'pip install "path/to/gputrees[cuda13]" (or [cuda12]). Or use device="cpu".'
+)
+
+
+class NoGpuError(RuntimeError):
+    """A GPU was asked for and cannot be used."""
+
+
+class Gpu:
+    """One GPU, driven on CuPy's current stream."""
+
+    def __init__(self, cupy: Any, index: int) -> None:
+        self._cupy = cupy
+        self._modules: dict[str, Any] = {}
+        self.index = index
+        self.xp = import_module("array_api_compat.cupy")
+        self.device = cupy.cuda.Device(index)
+        self.architecture = int(self.device.compute_capability)
+        self.multiprocessors = int(self.device.attributes["MultiProcessorCount"])
+        self.memory = int(self.device.mem_info[1])
+
+    def activate(self) -> AbstractContextManager[object]:
+        return self._cupy.cuda.Device(self.index)  # type: ignore[no-any-return]
+
+    def receive(self, array: Array) -> Array:
+        return self._cupy.asarray(array)
+
+    def download(self, array: Array) -> HostArray:
+        with self.activate():
+            return np.asarray(self._cupy.asnumpy(array))
+
+    def strides(self, array: Array) -> tuple[int, ...]:
+        """Return the steps, in elements, along each axis."""
+        return tuple(stride // array.itemsize for stride in array.strides)
+
+    def load(self, source: str, name: str, shared_bytes: int) -> Any:
+        """Return a kernel of `source` that may use this much dynamic shared memory."""
+        if source not in self._modules:
+            # RawModule(code=...) would flush denormals to zero, which moves rows between bins.
+            self._modules[source] = self._cupy.RawModule(path=str(compiler.cubin(source, self.architecture)))
+        kernel = self._modules[source].get_function(name)
+        if shared_bytes:
+            kernel.max_dynamic_shared_size_bytes = shared_bytes
+        return kernel
+
+    def launch(
+        self, kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]
+    ) -> None:
+        """CuPy passes an array as its address, an int as a long long and a float as a double."""
+        kernel((blocks,), (threads,), arguments, shared_mem=shared_bytes)
+
+
+def gpu_holding(array: Any) -> int | None:
+    """Return the index of the GPU that holds `array`, or None for anything but a CuPy array."""
+    cupy = sys.modules.get("cupy")
+    return int(array.device.id) if cupy and isinstance(array, cupy.ndarray) else None
+
+
+def open_gpu(index: int | None) -> Gpu:
+    """Return the GPU with this index, or the current one."""
+    try:
+        cupy = import_module("cupy")
+        import_module("cuda.bindings.nvrtc").nvrtcVersion()
+        count = cupy.cuda.runtime.getDeviceCount()
+        index = cupy.cuda.runtime.getDevice() if index is None else index
+    except (ImportError, RuntimeError) as error:
+        raise NoGpuError(f'device="cuda" cannot be used: {error}. {INSTALL}') from error
+    if index >= count:
+        raise NoGpuError(f'device="cuda:{index}" does not exist: there are {count} GPUs, numbered from 0.')
+    gpu = _gpu(cupy, index)
+    if gpu.architecture < LEAST_ARCHITECTURE:
+        raise NoGpuError(
+            f'GPU {index} has compute capability {gpu.architecture / 10}; device="cuda" needs 7.5.'
+        )
+    return gpu
+
+
+_gpu = cache(Gpu)

@@ -1,0 +1,187 @@
+"""The few batched operations that a device supplies, and the records that they take.
+
+Kernels hold the mechanics of a device. Every statistic comes in as a formula (see `formulas`), in a record of
+named slots. Tables are int64 or float64 and C-contiguous unless said; `layout` names their fields.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+import numpy.typing as npt
+
+from gputrees_backends.formulas import Floats, Ints
+
+# The Array API has no static type that NumPy and CuPy both satisfy.
+Array = Any
+HostArray = npt.NDArray[Any]
+Formula = Callable[..., Any]
+
+
+class Encoder(NamedTuple):
+    """Turns a number into an integer code."""
+
+    encode: Callable[[float, Ints, Floats], int]  # (value, the column's row, the column's edges)
+
+
+class Objective(NamedTuple):
+    """Gives a row's two statistics for each output, before weighting."""
+
+    # (the row's first score, the step between its scores, outputs) -> a number that its outputs share
+    couple: Callable[[Floats, int, int], float]
+    # (score, target, output, outputs, the shared number) -> a record with `value` and `mass`
+    derive: Callable[[float, float, int, int, float], Any]
+
+
+class Quantizer(NamedTuple):
+    """Turns the rows' float statistics into cells, and picks each tree's rows."""
+
+    # (value, mass, value peak, mass peak) -> a record of four integers `first` to `fourth`, summed over rows
+    tally: Callable[[float, float, float, float], Any]
+    # (value, mass, the tree's scales, rules) -> a record with integer `value` and `mass`
+    quantize: Callable[[float, float, Floats, Ints], Any]
+    in_sample: Callable[[int, int, Ints], bool]  # (sample key, row, rules)
+
+
+class Criterion(NamedTuple):
+    """Scores splits. A gain of zero or less means that the split is not allowed."""
+
+    considers: Callable[[Ints, int, Ints], bool]  # (node, feature, rules)
+    prepare: Callable[[Ints, Floats, Ints], Any]  # (node, the tree's scales, rules) -> a context for the rest
+    gain: Callable[[Any, int, int], float]  # (context, left value, left mass)
+    subset_gain: Callable[[Any, int, int], float]  # the same, for a set of categories
+    rank: Callable[[Any, int, int], float]  # orders categories; NaN for one that may not be set apart
+
+
+class Routing(NamedTuple):
+    """Reads a step: the two words, bound and link, that send a row on from a node.
+
+    A leaf's step names the leaf itself as its child, and never goes right.
+    """
+
+    feature_of: Callable[[int], int]  # (link)
+    child_of: Callable[[int], int]  # (link) -> the left child; the right one follows it
+    goes_right: Callable[
+        [int, int, Any, Ints], bool
+    ]  # (bound, link, the row's int code or float value, sets)
+
+
+class Bins(NamedTuple):
+    """A binned table."""
+
+    by_column: Array  # (features, rows) of uint8, uint16 or uint32
+    by_row: Array  # the same codes as `Backend.group_rows` lays them out
+    columns: Array  # (features, COLUMN_FIELDS)
+    cell_count: int  # cells in one histogram
+
+
+class Batch(NamedTuple):
+    """What the trees that grow together learn from."""
+
+    statistics: Array  # (trees, rows, 2): float bits after `differentiate`, cells after `plant`
+    tallies: Array  # (trees, TALLY_FIELDS)
+    scales: Array  # a float row for each tree, read only by formulas
+    rules: Array  # integers read only by formulas
+
+
+class Fork(NamedTuple):
+    """A level's splits: the children of parents[split[i]] are children[2 * i] and children[2 * i + 1]."""
+
+    parents: Array
+    split: Array  # ascending
+    children: Array
+
+
+class Walk(NamedTuple):
+    """Trees ready to be walked. Tree t adds to output t % outputs."""
+
+    steps: Array  # (nodes, 2)
+    values: Array  # (nodes,)
+    roots: Array  # (trees,)
+    sets: Array  # the words of the category sets
+    depth: int  # of the deepest leaf
+
+
+class Backend(Protocol):
+    """A device. Operations write into their arguments, and give the same bits on every backend."""
+
+    name: str
+    xp: Any
+    device: Any
+    block_cells: int  # how much of a table to convert or move at a time
+    histogram_bytes: int  # the budget for stored histograms
+
+    def activate(self) -> AbstractContextManager[object]:
+        """Return the context in which all the other operations must run."""
+
+    def receive(self, array: Array) -> Array:
+        """Return `array`, from the host or from any device, on this one."""
+
+    def download(self, array: Array) -> HostArray:
+        """Return one of this device's arrays on the host."""
+
+    def each(self, formula: Formula, count: int, *arguments: Any, cost: int = 1) -> None:
+        """Call `formula(index, *arguments)` for each index below `count`, in any order.
+
+        `cost` is roughly the nanoseconds that one call takes.
+        """
+
+    def sort_rows(self, table: Array) -> Array:
+        """Return the int64 `table` with each row sorted. It may be overwritten."""
+
+    def encode(self, encoder: Encoder, block: Array, columns: Array, edges: Array, codes: Array) -> None:
+        """Write the code of block[row, feature] to codes[feature, row].
+
+        `block` is float32 or float64 with any strides; `codes` may be a slice of a longer table's rows.
+        """
+
+    def group_rows(self, by_column: Array) -> Array:
+        """Return a copy of the codes in the layout from which this device builds histograms."""
+
+    def differentiate(
+        self, objective: Objective, scores: Array, targets: Array, weights: Array | None, batch: Batch
+    ) -> None:
+        """Fill the batch's weighted statistics from (outputs, rows) scores, and raise its peaks to theirs."""
+
+    def survey(self, quantizer: Quantizer, batch: Batch) -> None:
+        """Add every row's tally to the batch's."""
+
+    def plant(self, quantizer: Quantizer, batch: Batch, sample_key: int, roots: Array, rows: Array) -> None:
+        """Quantize the statistics in place, and add the sampled rows to each tree's empty root.
+
+        That writes their numbers to the uint32 `rows` from START on, in any order, and moves END, VALUE and MASS.
+        """
+
+    def build_histograms(
+        self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array
+    ) -> None:
+        """Set histograms[i], of shape (cells, 2), to the sums over nodes[i]'s rows, where SOURCE is BUILD."""
+
+    def find_splits(
+        self,
+        criterion: Criterion,
+        bins: Bins,
+        batch: Batch,
+        nodes: Array,
+        sets: Array,
+        histograms: Array,
+        parents: Array,
+    ) -> None:
+        """Complete the open nodes' histograms by subtraction from `parents`, and write each one's best split.
+
+        The highest gain wins. Ties go to the lowest feature; then, for numbers, to missing rows on the right and
+        the lowest bin; for categories, to the low end of the ranks and the smallest set. Equal ranks are ordered
+        by code. The categories set apart go left, and are written as bits to the node's row of `sets`.
+        """
+
+    def partition(
+        self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array
+    ) -> None:
+        """Move the rows of the split nodes to their children's ranges in `target`.
+
+        Both children start empty, at the two ends of the parent's range, and grow to meet. Rows arrive in any
+        order. A pair of children of which neither is open stays empty.
+        """
+
+    def add_trees(self, routing: Routing, walk: Walk, block: Array, scores: Array) -> None:
+        """Add to scores[row, output] the leaves that block[row] reaches, tree by tree. Both take any strides."""

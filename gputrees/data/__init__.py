@@ -1,0 +1,1 @@
+"""From tables to numbers: schema, targets, weights and bins."""

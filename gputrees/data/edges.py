@@ -1,0 +1,152 @@
+"""Formulas that place a numeric column's bin edges, and find a value's bin.
+
+A column with no more distinct values than bins is *exact*: its edges are its values. In any other, edges lie between
+neighbouring values, the last is infinite, and a bin holds the values above one edge up to and including the next.
+Values are sorted as integer *keys*, which every device orders alike.
+"""
+
+from typing import NamedTuple
+
+from gputrees.numerics.elementary import INFINITY
+from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float, float_bits
+from gputrees_backends.layout import BIN_COUNT, CATEGORICAL
+from gputrees_backends.protocol import Encoder
+
+# The column table.
+EXACT = CATEGORICAL + 1
+STRAY = CATEGORICAL + 2  # an exact column met a value that its sample lacked
+
+MISSING_KEY = 2**63 - 1
+# A gap is wide if it spans this many times what a bin's worth of rows spans beside it.
+WIDE_GAP = 4.0
+
+
+class Census(NamedTuple):
+    distinct: int
+    wide_gaps: int
+    loose_rows: int  # rows whose value is too rare to fill a bin alone
+
+
+def _flip(bits: int) -> int:
+    return bits ^ ((bits >> 63) & MISSING_KEY)
+
+
+def sort_key(value: float, column: Ints, edges: Floats) -> int:
+    return _flip(float_bits(value + 0.0)) if value == value else MISSING_KEY  # adding zero unsigns -0.0
+
+
+def _value(keys: Ints, position: int) -> float:
+    return bits_float(_flip(keys[position]))
+
+
+def midpoint(low: float, high: float) -> float:
+    """Return a value from `low` up to but excluding `high`, halfway if floats allow."""
+    middle = low / 2.0 + high / 2.0
+    return middle if low <= middle and middle < high else low
+
+
+def _run_end(keys: Ints, count: int, start: int) -> int:
+    end = start + 1
+    while end < count and keys[end] == keys[start]:
+        end += 1
+    return end
+
+
+def _is_wide_gap(keys: Ints, count: int, share: int, position: int) -> bool:
+    """Judge the gap below `position`. Both gaps around a value that fills a bin alone are wide."""
+    below = _value(keys, position - 1)
+    above = _value(keys, position)
+    gap = above - below
+    if position >= share and gap > WIDE_GAP * (below - _value(keys, position - share)):
+        return True
+    return gap == INFINITY or (
+        position + share <= count and gap > WIDE_GAP * (_value(keys, position + share - 1) - above)
+    )
+
+
+def _take_census(keys: Ints, count: int, share: int) -> Census:
+    distinct = 0
+    wide_gaps = 0
+    loose_rows = 0
+    start = 0
+    while start < count:
+        end = _run_end(keys, count, start)
+        distinct += 1
+        wide_gaps += int(start > 0 and _is_wide_gap(keys, count, share, start))
+        loose_rows += end - start if end - start < share else 0
+        start = end
+    return Census(distinct, wide_gaps, loose_rows)
+
+
+def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins: int, edges: Floats) -> None:
+    """Put an edge in every wide gap, and spend the other bins evenly on the loose rows."""
+    # Gaps are ignored if they would leave the loose rows less than half their due.
+    by_gaps = 2 * (most_bins - census.wide_gaps - 1) * share >= census.loose_rows
+    free_bins = most_bins - census.wide_gaps if by_gaps else most_bins
+    loose_rows = census.loose_rows if by_gaps else count
+    placed = 0
+    held = 0
+    start = 0
+    while start < count:
+        end = _run_end(keys, count, start)
+        held += end - start if end - start < share or not by_gaps else 0
+        if end < count:
+            at_gap = by_gaps and _is_wide_gap(keys, count, share, end)
+            if at_gap or (free_bins > 1 and held > 0 and held * free_bins >= loose_rows):
+                edges[placed] = midpoint(_value(keys, start), _value(keys, end))
+                placed += 1
+                free_bins -= int(not at_gap)
+                loose_rows -= held
+                held = 0
+        start = end
+    edges[placed] = INFINITY
+
+
+def place_edges(
+    feature: int, keys: IntTable, size: int, most_bins: int, columns: IntTable, edges: FloatTable
+) -> None:
+    """Set a numeric column's edges, BIN_COUNT and EXACT from its `size` sorted keys."""
+    if columns[feature, CATEGORICAL] != 0:
+        return
+    own_keys = keys[feature]
+    own_edges = edges[feature]
+    count = size
+    while count > 0 and own_keys[count - 1] == MISSING_KEY:
+        count -= 1
+    share = max((count + most_bins - 1) // most_bins, 8)
+    census = _take_census(own_keys, count, share)
+    bins = 1
+    own_edges[0] = 0.0
+    if census.distinct <= most_bins:
+        bins = max(census.distinct, 1)
+        start = 0
+        for placed in range(census.distinct):
+            own_edges[placed] = _value(own_keys, start)
+            start = _run_end(own_keys, count, start)
+    else:
+        _spread_edges(own_keys, count, share, census, most_bins, own_edges)
+        while own_edges[bins - 1] != INFINITY:
+            bins += 1
+    columns[feature, BIN_COUNT] = bins + 1
+    columns[feature, EXACT] = int(census.distinct <= most_bins)
+
+
+def find_bin(value: float, column: Ints, edges: Floats) -> int:
+    if value != value:
+        return 0
+    if column[CATEGORICAL] != 0:
+        return int(value)
+    # The steps depend on the column alone, and their outcomes are added, not branched on.
+    below = 0
+    span = column[BIN_COUNT] - 1
+    while span > 1:
+        half = span >> 1
+        below += half & -int(edges[below + half - 1] < value)
+        span -= half
+    if column[EXACT] != 0 and edges[below] != value:
+        column[STRAY] = 1
+    return below + 1
+
+
+SORT_KEYS = Encoder(sort_key)
+BIN_CODES = Encoder(find_bin)

@@ -1,0 +1,154 @@
+"""What a model remembers of its columns, so that later input is read the same way."""
+
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gputrees.data.columns import Column, Kind, Labels, Numbers, is_number, label_order
+from gputrees.data.inputs import Input
+from gputrees.data.tables import ColumnTable, MatrixTable, Table
+from gputrees_backends.protocol import HostArray
+
+MOST_CATEGORIES = 2**16 - 1  # the rarer ones of a column with more are treated as missing
+EXACT_INTEGERS = 2**53
+
+
+@dataclass(frozen=True)
+class Feature:
+    kind: Kind
+    categories: tuple[Any, ...] = ()  # in order; the first has code 1
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {category: code for code, category in enumerate(self.categories, 1)}
+
+    def encode(self, column: Column, name: str) -> HostArray:
+        """Return a column as `Table` holds it."""
+        if self.kind is Kind.EMPTY or column.is_empty():
+            row_count = len(column.values if isinstance(column, Numbers) else column.places)
+            return np.broadcast_to(np.nan if self.kind is not Kind.CATEGORY else 0.0, row_count)
+        if self.kind is Kind.CATEGORY:
+            return self._encode_labels(column.as_labels(), name)
+        numbers = column if isinstance(column, Numbers) else column.as_numbers()
+        if numbers is None or numbers.kind is not self.kind:
+            found = "text" if numbers is None else numbers.kind.value
+            raise ValueError(f"{name} holds {found}, but held {self.kind.value} when the model was fitted.")
+        return numbers.values
+
+    def _encode_labels(self, labels: Labels, name: str) -> HostArray:
+        codes = np.array([self._codes.get(label, 0) for label in labels.distinct], np.uint16)
+        # 1545 is not "1545": taking every row for unseen would give wrong predictions without a word.
+        known = {is_number(self.categories[0]), is_number(self.categories[-1])}
+        if not codes.any() and known.isdisjoint(map(is_number, labels.distinct)):
+            raise ValueError(
+                f"{name} holds values such as {labels.distinct[0]!r}, but held categories such as "
+                f"{self.categories[0]!r} when the model was fitted. Give it the same type."
+            )
+        return labels.translate(codes, 0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"kind": self.kind, "categories": self.categories}
+
+
+NUMBER = Feature(Kind.NUMBER)
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: tuple[Hashable, ...] | None  # a frame's
+    features: tuple[Feature, ...]
+    all_numbers: bool
+
+    @property
+    def category_counts(self) -> HostArray:
+        return np.array([len(feature.categories) for feature in self.features])
+
+    def read(self, data: Input, reader: str) -> Table:
+        """Return new input as a table of the fitted columns. `reader` is how errors call the model."""
+        positions = self._positions(data, reader)
+        if self.all_numbers and (matrix := data.numeric_matrix()) is not None:
+            return MatrixTable(matrix)
+        pairs = zip(self.features, positions, strict=True)
+        return ColumnTable([feature.encode(data.column(at), data.describe(at)) for feature, at in pairs])
+
+    def _positions(self, data: Input, reader: str) -> range | list[int]:
+        if self.names is not None and data.names is not None:
+            found = {name: position for position, name in enumerate(data.names)}
+            if absent := [name for name in self.names if name not in found]:
+                more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
+                raise ValueError(f"X lacks columns that {reader} was fitted on: {absent[:10]}{more}.")
+            return [found[name] for name in self.names]
+        if data.column_count != len(self.features):
+            raise ValueError(
+                f"X has {data.column_count} features, but {reader} is expecting {len(self.features)} features as input."
+            )
+        return range(data.column_count)
+
+
+def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any) -> tuple[Schema, Table]:
+    """Return the schema of the `kept` rows (None for all), and their table."""
+    categorical = _categorical_positions(data, categorical_features)
+    if not categorical and (matrix := data.numeric_matrix()) is not None:
+        _warn_of_rounding(matrix, "X")
+        return Schema(None, (NUMBER,) * data.column_count, all_numbers=True), MatrixTable(matrix, kept)
+    features, encoded = [], []
+    for position in range(data.column_count):
+        column, name = data.column(position), data.describe(position)
+        feature, column = _learn_feature(
+            column if kept is None else column.take(kept), position in categorical
+        )
+        features.append(feature)
+        encoded.append(feature.encode(column, name))
+        _warn_of_rounding(encoded[-1], name)
+    all_numbers = all(feature.kind in (Kind.NUMBER, Kind.EMPTY) for feature in features)
+    return Schema(data.names, tuple(features), all_numbers), ColumnTable(encoded)
+
+
+def _learn_feature(column: Column, categorical: bool) -> tuple[Feature, Column]:
+    if column.is_empty():
+        return Feature(Kind.EMPTY), column
+    if isinstance(column, Labels) and not (categorical or column.declared):
+        column = column.as_numbers() or column
+    if isinstance(column, Numbers) and not categorical:
+        return Feature(column.kind), column
+    labels = column.as_labels()
+    counts = labels.counts()
+    present = sorted(np.flatnonzero(counts).tolist(), key=lambda place: label_order(labels.distinct[place]))
+    commonest = np.sort(np.argsort(-counts[present], kind="stable")[:MOST_CATEGORIES])
+    return Feature(
+        Kind.CATEGORY, tuple(labels.distinct[present[rank]] for rank in commonest.tolist())
+    ), labels
+
+
+def _categorical_positions(data: Input, chosen: Any) -> set[int]:
+    if chosen is None or isinstance(chosen, str):
+        return set()
+    chosen = list(chosen)
+    if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
+        if len(chosen) != data.column_count:
+            raise ValueError(
+                f"categorical_features has {len(chosen)} flags, but X has {data.column_count} columns."
+            )
+        return set(np.flatnonzero(chosen).tolist())
+    positions: dict[Any, int] = {
+        name: at for at, name in enumerate(data.names or ()) if isinstance(name, str)
+    }
+    positions |= {at: at for at in range(data.column_count)}
+    if unknown := [item for item in chosen if item not in positions]:
+        raise ValueError(
+            f"categorical_features lists {unknown}, which X has neither as names nor as positions."
+        )
+    return {positions[item] for item in chosen}
+
+
+def _warn_of_rounding(values: Any, name: str) -> None:
+    wide = isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.itemsize == 8
+    if wide and max(int(values.max()), -int(values.min())) > EXACT_INTEGERS:
+        message = (
+            f"{name} has integers beyond 2**53, where neighbours round to one float and cannot be separated."
+        )
+        warnings.warn(f"{message} Subtract a constant, or make it categorical.", stacklevel=2)

@@ -1,0 +1,130 @@
+"""Checks and reads y and sample_weight. Rows of weight zero are dropped before anything looks at them."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from gputrees.data.columns import (
+    Column,
+    Kind,
+    Labels,
+    Numbers,
+    is_number,
+    label_order,
+    read_series,
+    read_vector,
+)
+from gputrees.data.inputs import as_array
+from gputrees_backends.arrays import to_host
+from gputrees_backends.protocol import HostArray
+
+LARGEST = 1e100  # the product of a target and a weight, summed over all rows, must stay finite
+LEAST_WEIGHT = 1e-100
+MOST_CLASSES = 10_000
+
+
+class Weights(NamedTuple):
+    kept: HostArray | None  # the rows of positive weight; None if that is all of them
+    values: HostArray | None  # of those rows; None if no weights were given
+
+
+def read_weights(sample_weight: Any, row_count: int) -> Weights:
+    if sample_weight is None:
+        return Weights(None, None)
+    if is_number(sample_weight):
+        sample_weight = np.full(row_count, sample_weight)
+    weights = _as_floats(_read_column(sample_weight, "sample_weight", row_count), "sample_weight")
+    valid = (weights == 0) | ((weights >= LEAST_WEIGHT) & (weights <= LARGEST))
+    _require(valid, weights, None, f"sample_weight must be zero or between {LEAST_WEIGHT} and {LARGEST}")
+    if weights.all():
+        return Weights(None, weights)
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, so there is nothing to fit.")
+    kept = np.flatnonzero(weights)
+    return Weights(kept, weights[kept])
+
+
+def read_numbers(y: Any, row_count: int, kept: HostArray | None) -> HostArray:
+    """Return a regressor's targets."""
+    targets = _as_floats(_read_target(y, row_count, kept), "y")
+    _require(
+        np.abs(targets) <= LARGEST, targets, kept, f"y must be finite, not NaN, and within {LARGEST} of zero"
+    )
+    return targets
+
+
+def read_classes(y: Any, row_count: int, kept: HostArray | None) -> tuple[HostArray, HostArray]:
+    """Return a classifier's sorted classes, and each row's class number as a float."""
+    column = _read_target(y, row_count, kept)
+    if isinstance(column, Labels):
+        _require(
+            column.places >= 0,
+            np.broadcast_to(np.nan, len(column.places)),
+            kept,
+            "y must have no missing label",
+        )
+        order = sorted(
+            np.flatnonzero(column.counts()).tolist(), key=lambda at: label_order(column.distinct[at])
+        )
+        labels = [column.distinct[at] for at in order]
+        classes = np.array(labels) if all(map(is_number, labels)) else np.fromiter(labels, object)
+        ranks = np.zeros(len(column.distinct))
+        ranks[order] = np.arange(len(order))
+        numbers = ranks[column.places]
+    else:
+        if column.kind is not Kind.NUMBER:
+            raise ValueError(
+                f"Unknown label type: y holds {column.kind.value}. Give classes as text or integers."
+            )
+        _require(np.isfinite(column.values), column.values, kept, "y must have no NaN or infinite label")
+        classes = np.unique(column.values)
+        numbers = np.searchsorted(classes, column.values).astype(np.float64)
+    if classes.dtype.kind == "f" and (fractional := classes[classes != np.floor(classes)]).size:
+        raise ValueError(
+            f"Unknown label type: continuous. y holds values such as {fractional[0]}; use a regressor."
+        )
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes)} classes, over the limit of {MOST_CLASSES}. Is it an id or a quantity?"
+        )
+    return classes, numbers
+
+
+def _read_target(y: Any, row_count: int, kept: HostArray | None) -> Column:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    column = _read_column(y, "y", row_count)
+    return column if kept is None else column.take(kept)
+
+
+def _read_column(values: Any, name: str, row_count: int) -> Column:
+    series = nw.from_native(values, pass_through=True, allow_series=True)
+    vector = series if isinstance(series, nw.Series | nw.DataFrame) else to_host(as_array(values))
+    if vector.shape == (row_count, 1) and name == "y":
+        message = "A column-vector y was passed when a 1d array was expected. Pass y with shape (n_samples,)."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        vector = vector[:, 0]
+    if vector.shape != (row_count,):
+        raise ValueError(
+            f"{name} must have one value for each of X's {row_count} rows, but has shape {vector.shape}."
+        )
+    return (
+        read_series(vector, name) if isinstance(vector, nw.Series) else read_vector(np.asarray(vector), name)
+    )
+
+
+def _as_floats(column: Column, name: str) -> HostArray:
+    numbers = column if isinstance(column, Numbers) else column.as_numbers()
+    if numbers is None or numbers.kind is not Kind.NUMBER:
+        raise ValueError(f"{name} must hold numbers, but holds {numbers.kind.value if numbers else 'text'}.")
+    return numbers.values.astype(np.float64)
+
+
+def _require(valid: HostArray, values: HostArray, kept: HostArray | None, rule: str) -> None:
+    if not valid.all():
+        first = int(np.argmin(valid))
+        shown = "NaN" if np.isnan(values[first]) else values[first]
+        raise ValueError(f"{rule}, but row {first if kept is None else kept[first]} (from 0) is {shown}.")

@@ -1,0 +1,109 @@
+"""The values that each parameter accepts. A name means the same in every estimator, so it is listed once."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputrees.growth.settings import Settings
+from gputrees_backends.devices import DEVICE_NAME
+
+
+class Accepts(NamedTuple):
+    wording: str
+    test: Callable[[Any], bool]
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def integer_from(least: int) -> Accepts:
+    return Accepts(f"an integer from {least} up", lambda value: _is_integer(value) and value >= least)
+
+
+def number(wording: str, test: Callable[[Any], bool]) -> Accepts:
+    return Accepts(
+        wording, lambda value: isinstance(value, Real) and not isinstance(value, bool) and test(value)
+    )
+
+
+def exactly(word: str) -> Accepts:
+    return Accepts(repr(word), lambda value: isinstance(value, str) and value == word)
+
+
+NONE = Accepts("None", lambda value: value is None)
+SHARE = number("a float in (0, 1]", lambda value: not _is_integer(value) and 0 < value <= 1)
+ACCEPTED: dict[str, list[Accepts]] = {
+    "n_estimators": [integer_from(1)],
+    "learning_rate": [number("a finite number above 0", lambda value: 0 < value < math.inf)],
+    "max_depth": [integer_from(1), NONE],
+    "max_leaf_nodes": [integer_from(2), NONE],
+    "min_samples_split": [integer_from(2), SHARE],
+    "min_samples_leaf": [integer_from(1), SHARE, exactly("auto")],
+    "l2_regularization": [number("a finite number from 0 up", lambda value: 0 <= value < math.inf)],
+    "subsample": [number("a number in (0, 1]", lambda value: 0 < value <= 1)],
+    "max_features": [integer_from(1), SHARE, exactly("sqrt"), exactly("log2"), NONE],
+    "max_bins": [integer_from(2), NONE],
+    "categorical_features": [
+        Accepts(
+            "a list of names, positions or flags",
+            lambda value: isinstance(value, Iterable) and not isinstance(value, str | bytes),
+        ),
+        exactly("from_dtype"),
+        NONE,
+    ],
+    "random_state": [
+        Accepts("an integer in 0..2**32 - 1", lambda value: _is_integer(value) and 0 <= value < 2**32),
+        Accepts("a numpy.random.RandomState", lambda value: isinstance(value, np.random.RandomState)),
+        NONE,
+    ],
+    "device": [
+        Accepts(
+            "'auto', 'cpu', 'cuda' or 'cuda:N'",
+            lambda value: isinstance(value, str) and bool(DEVICE_NAME.fullmatch(value)),
+        )
+    ],
+    "n_jobs": [Accepts("an integer other than 0", lambda value: _is_integer(value) and value != 0), NONE],
+    "verbose": [
+        Accepts("a boolean or an integer", lambda value: isinstance(value, Integral | np.bool_)),
+        NONE,
+    ],
+}
+
+
+def check_parameters(values: Mapping[str, Any], own: Mapping[str, list[Accepts]]) -> None:
+    """Refuse a bad value by name. `own` lists the parameters that are particular to the estimator."""
+    for name, value in values.items():
+        choices = own.get(name) or ACCEPTED[name]
+        if not any(choice.test(value) for choice in choices):
+            raise ValueError(
+                f"{name} must be {', or '.join(choice.wording for choice in choices)}; got {value!r}."
+            )
+
+
+def resolve_settings(estimator: Any, row_count: int, feature_count: int) -> Settings:
+    """Turn an estimator's shares and words into counts, as scikit-learn does."""
+
+    def rows(value: Any) -> int:
+        return int(value) if _is_integer(value) else math.ceil(value * row_count)
+
+    leaf = estimator.min_samples_leaf
+    return Settings(
+        max_depth=estimator.max_depth and int(estimator.max_depth),
+        max_leaf_nodes=estimator.max_leaf_nodes and int(estimator.max_leaf_nodes),
+        min_samples_split=rows(estimator.min_samples_split),
+        min_samples_leaf=min(20, max(1, row_count // 20)) if isinstance(leaf, str) else rows(leaf),
+        features_drawn=_features_drawn(estimator.max_features, feature_count),
+        subsample=float(estimator.subsample),
+    )
+
+
+def _features_drawn(value: Any, feature_count: int) -> int:
+    if value is None:
+        return feature_count
+    if isinstance(value, str):
+        return max(1, math.isqrt(feature_count) if value == "sqrt" else feature_count.bit_length() - 1)
+    return min(int(value), feature_count) if _is_integer(value) else max(1, int(value * feature_count))

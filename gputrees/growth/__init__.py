@@ -1,0 +1,1 @@
+"""The one grower, and the criteria and rules that steer it."""

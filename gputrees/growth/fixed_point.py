@@ -1,0 +1,84 @@
+"""Formulas that turn gradients and hessians into integers, whose sums do not depend on order.
+
+A cell's value is a gradient. Its mass holds a hessian above COUNT_BITS and a count of rows below, so that a bin takes
+one 128-bit add. Each tree has its own power-of-two scales, chosen from sums that are themselves integers.
+"""
+
+from typing import NamedTuple
+
+from gputrees.growth.fields import COUNT_BITS, HESSIAN_SCALE, LEAST_HESSIAN, PENALTY, VALUE_SCALE
+from gputrees.growth.sampling import in_sample
+from gputrees.numerics.elementary import clamp, exponent_above, power_of_two
+from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
+from gputrees_backends.layout import FIRST_TALLY, MASS_PEAK, TALLY_FIELDS, VALUE_PEAK
+from gputrees_backends.protocol import Quantizer
+
+COARSE_BITS = 30  # that the largest row gets in the sums from which scales are chosen
+TYPICAL_BITS = 20  # small enough that a GPU adds a gradient in one 32-bit atomic
+TOTAL_BITS = 62
+EXTREME_EXPONENT = 960  # keeps every scale, and its inverse, a normal float
+# Beyond any sum of hessian units, yet small enough that the gain's products stay finite.
+HUGE_UNITS = 1e60
+
+
+class Tally(NamedTuple):
+    first: int  # a coarse upper bound on the gradient's magnitude
+    second: int  # the same for the hessian
+    third: int  # the gradient's exponent, unless it is zero
+    fourth: int  # whether it is not zero
+
+
+class Cell(NamedTuple):
+    value: int
+    mass: int
+
+
+def _scale(exponent: int) -> float:
+    return power_of_two(max(-EXTREME_EXPONENT, min(exponent, EXTREME_EXPONENT)))
+
+
+def _coarse_scale(peak: float) -> float:
+    return _scale(COARSE_BITS - exponent_above(peak))
+
+
+def tally(gradient: float, hessian: float, gradient_peak: float, hessian_peak: float) -> Tally:
+    nonzero = int(gradient != 0.0)
+    return Tally(
+        int(abs(gradient) * _coarse_scale(gradient_peak)) + 1,
+        int(hessian * _coarse_scale(hessian_peak)) + 1,
+        exponent_above(gradient) * nonzero,
+        nonzero,
+    )
+
+
+def choose_scales(
+    tree: int, tallies: IntTable, scales: FloatTable, rules: Ints, penalty: float, least_hessian: float
+) -> None:
+    """Set a tree's scales from its tallies, and clear those for the next round."""
+    own = tallies[tree]
+    gradient_total = float(own[FIRST_TALLY]) / _coarse_scale(bits_float(own[VALUE_PEAK]))
+    hessian_total = float(own[FIRST_TALLY + 1]) / _coarse_scale(bits_float(own[MASS_PEAK]))
+    nonzero = max(own[FIRST_TALLY + 3], 1)
+    typical = own[FIRST_TALLY + 2] // nonzero
+    # The further the mean lies above the geometric mean, the more bits it takes to keep the small rows.
+    spread = max(exponent_above(gradient_total / float(nonzero)) - typical, 0)
+    value_exponent = min(TYPICAL_BITS + spread - typical, TOTAL_BITS - exponent_above(gradient_total))
+    hessian_scale = _scale(TOTAL_BITS - rules[COUNT_BITS] - exponent_above(hessian_total))
+    scales[tree, VALUE_SCALE] = _scale(value_exponent)
+    scales[tree, HESSIAN_SCALE] = hessian_scale
+    scales[tree, PENALTY] = clamp(penalty * hessian_scale, 0.0, HUGE_UNITS)
+    scales[tree, LEAST_HESSIAN] = clamp(least_hessian * hessian_scale, 1.0, HUGE_UNITS)
+    for field in range(TALLY_FIELDS):
+        own[field] = 0
+
+
+def quantize(gradient: float, hessian: float, scales: Floats, rules: Ints) -> Cell:
+    value = gradient * scales[VALUE_SCALE]
+    units = hessian * scales[HESSIAN_SCALE]
+    # Hessians round up: too large a one only shortens a step.
+    whole = int(units)
+    whole += int(float(whole) < units)
+    return Cell(int(value + (0.5 if value > 0.0 else -0.5)), (whole << rules[COUNT_BITS]) + 1)
+
+
+QUANTIZER = Quantizer(tally, quantize, in_sample)

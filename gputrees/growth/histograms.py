@@ -1,0 +1,50 @@
+"""Keeps a level's histograms, and its parents', within the backend's memory budget."""
+
+from collections.abc import Callable
+
+from gputrees_backends.protocol import Array, Backend, Batch, Bins, Criterion
+
+# Adds to this machine's histograms, in place, those of the machines that hold the other rows.
+Reduce = Callable[[Array], None]
+
+
+def on_one_machine(histograms: Array) -> None:
+    """The reduction when all the rows are here."""
+
+
+class Histograms:
+    """Three pools, each at most a third of the budget: this level's first nodes, the last level's, and scratch.
+
+    The nodes past a pool's capacity pass through scratch, and their children are then built without subtraction.
+    """
+
+    def __init__(self, backend: Backend, bins: Bins, criterion: Criterion, reduce: Reduce) -> None:
+        self.backend, self.bins, self.criterion, self.reduce = backend, bins, criterion, reduce
+        self.capacity = 2 * max(1, backend.histogram_bytes // (3 * 2 * 16 * bins.cell_count))  # whole pairs
+        self.level = self.parents = self.scratch = self._allocate(0)
+
+    def _allocate(self, count: int) -> Array:
+        xp = self.backend.xp
+        return xp.empty((count, self.bins.cell_count, 2), dtype=xp.int64, device=self.backend.device)
+
+    def _at_least(self, pool: Array, count: int) -> Array:
+        # Rounded up, so that levels of slowly rising size do not each allocate.
+        return (
+            pool
+            if pool.shape[0] >= count
+            else self._allocate(min(self.capacity, 1 << (count - 1).bit_length()))
+        )
+
+    def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array) -> None:
+        """Write the best split of each node of a level. Node i's histogram stays in slot i, below `capacity`."""
+        count = nodes.shape[0]
+        self.parents, self.level = self.level, self._at_least(self.parents, min(count, self.capacity))
+        self.scratch = self._at_least(self.scratch, min(count - self.capacity, self.capacity))
+        for start in range(0, count, self.capacity):
+            stop = min(start + self.capacity, count)
+            part, sums = nodes[start:stop, :], (self.scratch if start else self.level)[: stop - start, ...]
+            self.backend.build_histograms(self.bins, batch, rows, part, sums)
+            self.reduce(sums)
+            self.backend.find_splits(
+                self.criterion, self.bins, batch, part, sets[start:stop, :], sums, self.parents
+            )

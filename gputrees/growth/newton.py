@@ -1,0 +1,138 @@
+"""The second-order criterion of boosting: a leaf of gradient G and hessian H is worth G**2 / (H + penalty).
+
+Splits are scored in a tree's integer units, so the size of the targets and weights cannot overflow a gain.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gputrees.growth.fields import (
+    COUNT_BITS,
+    HESSIAN_SCALE,
+    LEAST_HESSIAN,
+    LEAST_LEAF_ROWS,
+    NODE_GAIN,
+    NODE_WEIGHT,
+    OUTPUT_FIELDS,
+    PENALTY,
+    SCALE_FIELDS,
+    VALUE_SCALE,
+)
+from gputrees.growth.fixed_point import QUANTIZER, choose_scales
+from gputrees.growth.sampling import considers, rows_in
+from gputrees.numerics.elementary import clamp
+from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
+from gputrees_backends.layout import GAIN, MASS, TALLY_FIELDS, TREE, VALUE
+from gputrees_backends.protocol import Array, Backend, Batch, Criterion, HostArray
+
+# A category is ranked as if it also had this many average rows of its node, so that rare ones stay off the ends.
+SMOOTHING_ROWS = 10.0
+
+
+class Parent(NamedTuple):
+    """What every candidate split of one node shares."""
+
+    value: int
+    mass: int
+    count_bits: int
+    least_rows: int
+    least_hessian: float
+    penalty: float
+    toll: float  # what a second leaf's penalty costs
+    mean_step: float
+    smoothing: float
+
+
+def prepare(node: Ints, scales: Floats, rules: Ints) -> Parent:
+    gradient = float(node[VALUE])
+    hessian = float(max(node[MASS] >> rules[COUNT_BITS], 1))
+    penalty = scales[PENALTY]
+    return Parent(
+        node[VALUE],
+        node[MASS],
+        rules[COUNT_BITS],
+        rules[LEAST_LEAF_ROWS],
+        scales[LEAST_HESSIAN],
+        penalty,
+        gradient * gradient * penalty / ((hessian + penalty) * (hessian + 2.0 * penalty)),
+        gradient / hessian,
+        SMOOTHING_ROWS * hessian / float(max(rows_in(node[MASS], rules), 1)),
+    )
+
+
+def gain(parent: Parent, value: int, mass: int) -> float:
+    counts = (1 << parent.count_bits) - 1
+    left = float(mass >> parent.count_bits)
+    right = float((parent.mass - mass) >> parent.count_bits)
+    enough_rows = min(mass & counts, (parent.mass - mass) & counts) >= parent.least_rows
+    allowed = enough_rows & (left >= parent.least_hessian) & (right >= parent.least_hessian)
+    left += parent.penalty
+    right += parent.penalty
+    # The children's worth less the parent's, rearranged to need one division and not to cancel.
+    contrast = float(value) * right - float(parent.value - value) * left
+    worth = contrast * contrast / (left * right * (left + right) if allowed else 1.0) - parent.toll
+    return worth if allowed else 0.0
+
+
+def rank(parent: Parent, value: int, mass: int) -> float:
+    hessian = float(mass >> parent.count_bits)
+    return (float(value) - parent.mean_step * hessian) / (hessian + parent.smoothing)
+
+
+def describe_node(
+    index: int,
+    nodes: IntTable,
+    scales: FloatTable,
+    rules: Ints,
+    longest_step: float,
+    shrinkage: float,
+    values: Floats,
+    outputs: FloatTable,
+) -> None:
+    """Work out a node's value, weight and gain in the loss's own units."""
+    node = nodes[index]
+    own = scales[node[TREE]]
+    hessian = float(node[MASS] >> rules[COUNT_BITS])
+    step = 0.0
+    if hessian >= own[LEAST_HESSIAN]:
+        step = -(float(node[VALUE]) / own[VALUE_SCALE]) / ((hessian + own[PENALTY]) / own[HESSIAN_SCALE])
+    values[index] = shrinkage * clamp(step, -longest_step, longest_step)
+    outputs[index, NODE_WEIGHT] = hessian / own[HESSIAN_SCALE]
+    outputs[index, NODE_GAIN] = (
+        bits_float(node[GAIN]) / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
+    )
+
+
+@dataclass
+class Newton:
+    """See `grower.Scoring`."""
+
+    penalty: float
+    least_hessian: float
+    longest_step: float
+    shrinkage: float
+
+    criterion = Criterion(considers, prepare, gain, gain, rank)
+    quantizer = QUANTIZER
+
+    def new_batch(self, backend: Backend, tree_count: int, row_count: int, rules: HostArray) -> Batch:
+        xp, device = backend.xp, backend.device
+        return Batch(
+            statistics=xp.empty((tree_count, row_count, 2), dtype=xp.int64, device=device),
+            tallies=xp.zeros((tree_count, TALLY_FIELDS), dtype=xp.int64, device=device),
+            scales=xp.empty((tree_count, SCALE_FIELDS), dtype=xp.float64, device=device),
+            rules=backend.receive(rules),
+        )
+
+    def calibrate(self, backend: Backend, batch: Batch) -> None:
+        backend.survey(self.quantizer, batch)
+        tables = batch.tallies, batch.scales, batch.rules
+        backend.each(choose_scales, batch.scales.shape[0], *tables, self.penalty, self.least_hessian)
+
+    def describe(self, backend: Backend, batch: Batch, nodes: Array) -> tuple[Array, Array]:
+        xp, count = backend.xp, nodes.shape[0]
+        values = xp.empty(count, dtype=xp.float64, device=backend.device)
+        outputs = xp.empty((count, OUTPUT_FIELDS), dtype=xp.float64, device=backend.device)
+        steps = self.longest_step, self.shrinkage
+        backend.each(describe_node, count, nodes, batch.scales, batch.rules, *steps, values, outputs, cost=10)
+        return values, outputs

@@ -1,0 +1,37 @@
+"""Formulas that decide which rows a tree sees and which features a node may split on."""
+
+from gputrees.growth.fields import (
+    COUNT_BITS,
+    FEATURE_COUNT,
+    FEATURES_DRAWN,
+    KEY,
+    LEAST_SPLIT_ROWS,
+    SAMPLE_BOUND,
+)
+from gputrees.numerics.hashing import UNIFORM_BITS, derive, shuffled, uniform
+from gputrees_backends.formulas import Ints
+from gputrees_backends.layout import MASS
+
+# What a key is used for. A node's key gives its children's by their side, 0 or 1.
+FOR_FEATURES = 2
+FOR_ROWS = -2
+
+
+def rows_in(mass: int, rules: Ints) -> int:
+    return mass & ((1 << rules[COUNT_BITS]) - 1)
+
+
+def may_split(mass: int, rules: Ints) -> bool:
+    return rows_in(mass, rules) >= rules[LEAST_SPLIT_ROWS]
+
+
+def in_sample(sample_key: int, row: int, rules: Ints) -> bool:
+    return rules[SAMPLE_BOUND] == 1 << UNIFORM_BITS or uniform(sample_key, row) < rules[SAMPLE_BOUND]
+
+
+def considers(node: Ints, feature: int, rules: Ints) -> bool:
+    if not may_split(node[MASS], rules):
+        return False
+    if rules[FEATURES_DRAWN] == rules[FEATURE_COUNT]:
+        return True
+    return shuffled(derive(node[KEY], FOR_FEATURES), feature, rules[FEATURE_COUNT]) < rules[FEATURES_DRAWN]

@@ -1,0 +1,1 @@
+"""Losses: each is a few formulas, a link and a start value."""

@@ -1,0 +1,1 @@
+"""Fitted trees as flat host arrays, and prediction from them."""

@@ -1,0 +1,27 @@
+"""Float sums on the host that do not depend on the order of the terms."""
+
+import math
+
+import numpy as np
+
+from gputrees_backends.protocol import HostArray
+
+# Three limbs of 32 bits hold each term to 2**-96 of the largest.
+LIMBS = 3
+LIMB_BITS = 32
+CHUNK = 1 << 15
+
+
+def stable_sum(terms: HostArray) -> float:
+    """Sum finite float64 terms in fixed point."""
+    _, top = math.frexp(max(float(terms.max(initial=0.0)), -float(terms.min(initial=0.0))))
+    total = 0
+    for start in range(0, len(terms), CHUNK):
+        rest, chunk_total = np.ldexp(terms[start : start + CHUNK], -top), 0
+        for _ in range(LIMBS):
+            rest *= 2.0**LIMB_BITS
+            limb = np.trunc(rest)
+            rest -= limb
+            chunk_total = (chunk_total << LIMB_BITS) + int(limb.sum())  # exact: below 2**47
+        total += chunk_total
+    return math.ldexp(total, top - LIMBS * LIMB_BITS)
