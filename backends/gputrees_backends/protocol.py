@@ -21,7 +21,8 @@ Formula = Callable[..., Any]
 class Encoder(NamedTuple):
     """Turns a number into an integer code."""
 
-    encode: Callable[[float, Ints, Floats], int]  # (value, the column's row, the column's edges)
+    # (value, how many of the column's first BIN_COUNT - 2 edges lie below it, the column's row, its edges)
+    encode: Callable[[float, int, Ints, Floats], int]
 
 
 class Objective(NamedTuple):

@@ -31,7 +31,7 @@ def _flip(bits: int) -> int:
     return bits ^ ((bits >> 63) & MISSING_KEY)
 
 
-def sort_key(value: float, column: Ints, edges: Floats) -> int:
+def sort_key(value: float, below: int, column: Ints, edges: Floats) -> int:
     return _flip(float_bits(value + 0.0)) if value == value else MISSING_KEY  # adding zero unsigns -0.0
 
 
@@ -131,21 +131,12 @@ def place_edges(
     columns[feature, EXACT] = int(census.distinct <= most_bins)
 
 
-def find_bin(value: float, column: Ints, edges: Floats) -> int:
-    if value != value:
-        return 0
+def find_bin(value: float, below: int, column: Ints, edges: Floats) -> int:
     if column[CATEGORICAL] != 0:
         return int(value)
-    # The steps depend on the column alone, and their outcomes are added, not branched on.
-    below = 0
-    span = column[BIN_COUNT] - 1
-    while span > 1:
-        half = span >> 1
-        below += half & -int(edges[below + half - 1] < value)
-        span -= half
-    if column[EXACT] != 0 and edges[below] != value:
+    if (column[EXACT] != 0) & (edges[below] != value) & (value == value):
         column[STRAY] = 1
-    return below + 1
+    return (below + 1) * int(value == value)
 
 
 SORT_KEYS = Encoder(sort_key)

@@ -31,7 +31,9 @@ def child_of(link: int) -> int:
 
 
 def code_above(bound: int, link: int, code: int, sets: Ints) -> bool:
-    return (code > bound) | ((code == 0) & (link & MISSING_RIGHT != 0))
+    # If missing rows go right, subtracting one wraps their code round to the highest.
+    shift = link & MISSING_RIGHT
+    return (code - shift) & 0xFFFFFFFF > bound - shift
 
 
 def value_above(bound: int, link: int, value: float, sets: Ints) -> bool:

@@ -11,7 +11,7 @@ from gputrees_backends.arrays import to_host
 from gputrees_backends.cpu import threads
 from gputrees_backends.cpu.bind import bind
 from gputrees_backends.cpu.kernels import binning, routes, splits, statistics, tasks
-from gputrees_backends.cpu.kernels.histograms import GROUP, build_histograms
+from gputrees_backends.cpu.kernels.histograms import GROUP, STRIDE, build_histograms
 from gputrees_backends.protocol import (
     Array,
     Batch,
@@ -58,6 +58,7 @@ class CpuBackend:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.threads = threads.thread_count(n_jobs)
+        self._buffers = np.empty((0, 0), np.int64)
 
     def _run(self, kernel: Any, work: float, *arguments: Any) -> None:
         threads.run(kernel, threads.threads_for(work, self.threads), *arguments)
@@ -120,10 +121,11 @@ class CpuBackend:
         count = threads.threads_for(
             spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4, self.threads
         )
-        widest = min(bins.cell_count, width << (8 * bins.by_row.itemsize))
-        partials = np.empty((count, 2 * widest), np.int64)
+        words = width * STRIDE if bins.by_row.itemsize == 1 else 2 * bins.cell_count
+        if self._buffers.shape[1] < words:
+            self._buffers = np.zeros((self.threads, words + 16), np.int64)  # no two threads share a cache line
         states = np.zeros((len(nodes), groups), np.int64)
-        arguments = bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, partials, states
+        arguments = bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states
         threads.run(_compiled(build_histograms), count, count, *arguments)
 
     def find_splits(

@@ -1,9 +1,11 @@
 """Kernels that turn a table into codes."""
 
-from gputrees_backends.cpu.intrinsics import pointer
+import numpy as np
+
+from gputrees_backends.cpu.intrinsics import on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
-from gputrees_backends.layout import COLUMN_FIELDS
+from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS
 from gputrees_backends.protocol import Array
 
 formula_encode = SLOT
@@ -25,6 +27,7 @@ def encode(
     code_step: int,
 ) -> None:
     """A task is a run of rows of a run of features."""
+    values, below = on_stack(np.float64, ROWS), on_stack(np.int64, ROWS)
     runs = pieces(columns.shape[0], FEATURES)
     while True:
         task = claim(tasks)
@@ -36,8 +39,18 @@ def encode(
             target = pointer(codes, feature * code_step + start)
             column = pointer(columns, feature * COLUMN_FIELDS)
             column_edges = pointer(edges, feature * edges.shape[1])
-            for row in range(min(ROWS, row_count - start)):
-                target[row] = formula_encode(float(source[row * row_step]), column, column_edges)
+            size = min(ROWS, row_count - start)
+            for row in range(size):
+                values[row], below[row] = source[row * row_step], 0
+            # A binary search, a step at a time for all the rows: no step waits for another, and none branches.
+            span = 0 if column[CATEGORICAL] else column[BIN_COUNT] - 1
+            while span > 1:
+                half = span >> 1
+                for row in range(size):
+                    below[row] += half * (column_edges[below[row] + half - 1] < values[row])
+                span -= half
+            for row in range(size):
+                target[row] = formula_encode(values[row], below[row], column, column_edges)
 
 
 def group_rows(tasks: Array, by_column: Array, by_row: Array) -> None:

@@ -10,6 +10,9 @@ from gputrees_backends.protocol import Array
 
 # The most features in a group. A group's histogram must stay in the second-level cache.
 GROUP = 32
+# Words between features of 8-bit codes in a thread's buffer. A constant saves a load for each cell, and the odd cache
+# line keeps the features' low bins from competing for the same cache sets.
+STRIDE = 2 * (256 + 4)
 ROWS_AHEAD = 32
 # With fewer rows than this, clearing and merging a partial histogram would outweigh building it.
 LEAST_PIECE = 4096
@@ -25,16 +28,17 @@ def build_histograms(
     rows: Array,
     nodes: Array,
     histograms: Array,
-    partials: Array,
+    buffers: Array,
     states: Array,
 ) -> None:
     """A task is one group of features over one node, or over a piece of a node too large for one thread.
 
-    A piece is summed in the thread's row of `partials`, then merged under the lock states[node, group].
+    It is summed in the thread's row of `buffers`, which is all zeros between tasks, and then merged under the lock
+    states[node, group].
     """
     groups, row_count, width = by_row.shape
-    partial = pointer(partials, thread_number(tasks) * partials.shape[1])
-    offsets = on_stack(np.int64, GROUP)
+    buffer = pointer(buffers, thread_number(tasks) * buffers.shape[1])
+    offsets, narrow = on_stack(np.int64, GROUP), by_row.itemsize == 1
     piece = _piece_size(nodes, groups, threads)
     task, passed = claim(tasks), 0
     for node in range(nodes.shape[0]):
@@ -45,19 +49,20 @@ def build_histograms(
         while task < passed + parts * groups:
             part, group = divmod(task - passed, groups)
             first, count = group * width, min(width, columns.shape[0] - group * width)
-            for feature in range(count):
-                offsets[feature] = 2 * (columns[first + feature, OFFSET] - columns[first, OFFSET])
-            words = offsets[count - 1] + 2 * columns[first + count - 1, BIN_COUNT]
-            stored = pointer(histograms, 2 * (node * histograms.shape[1] + columns[first, OFFSET]))
-            sums = stored if parts == 1 else partial
-            for word in range(words):
-                sums[word] = 0
-            low, high = size * part // parts, size * (part + 1) // parts
+            for at in range(count):
+                offsets[at] = at * STRIDE if narrow else 2 * (columns[first + at, OFFSET] - columns[first, OFFSET])
+            low, high = start + size * part // parts, start + size * (part + 1) // parts
             codes = pointer(by_row, group * row_count * width)
             cells = pointer(statistics, 2 * nodes[node, TREE] * row_count)
-            _add_rows(codes, width, count, offsets, cells, pointer(rows, start + low), high - low, sums)
-            if parts > 1:
-                _merge(partial, stored, words, pointer(states, node * groups + group))
+            _add_rows(codes, width, count, narrow, offsets, cells, pointer(rows, low), high - low, buffer)
+
+            state = LOCKED
+            while state == LOCKED:
+                state = exchange(states, node * groups + group, LOCKED)
+            for at in range(count):
+                stored = pointer(histograms, 2 * (node * histograms.shape[1] + columns[first + at, OFFSET]))
+                _drain(pointer(buffer, offsets[at]), stored, 2 * columns[first + at, BIN_COUNT], state == FILLED)
+            exchange(states, node * groups + group, FILLED)
             task = claim(tasks)
         passed += parts * groups
 
@@ -74,6 +79,7 @@ def _add_rows(
     codes: Pointer,
     width: int,
     count: int,
+    narrow: bool,
     offsets: Pointer,
     cells: Pointer,
     rows: Pointer,
@@ -87,14 +93,15 @@ def _add_rows(
         prefetch(cells, 2 * ahead)
         row = np.int64(rows[position])
         row_codes, value, mass = pointer(codes, row * width), cells[2 * row], cells[2 * row + 1]
-        for feature in range(count):
-            add_cell(sums, offsets[feature] + 2 * np.int64(row_codes[feature]), value, mass)
+        if narrow:
+            for at in range(count):
+                add_cell(pointer(sums, at * STRIDE), 2 * np.int64(row_codes[at]), value, mass)
+        else:
+            for at in range(count):
+                add_cell(sums, offsets[at] + 2 * np.int64(row_codes[at]), value, mass)
 
 
-def _merge(partial: Pointer, stored: Pointer, words: int, lock: Pointer) -> None:
-    state = LOCKED
-    while state == LOCKED:
-        state = exchange(lock, 0, LOCKED)
+def _drain(sums: Pointer, stored: Pointer, words: int, add: bool) -> None:
     for word in range(words):
-        stored[word] = partial[word] + (stored[word] if state == FILLED else 0)
-    exchange(lock, 0, FILLED)
+        stored[word] = sums[word] + (stored[word] if add else 0)
+        sums[word] = 0

@@ -30,7 +30,7 @@ def partition(
 ) -> None:
     """A task is a run of one node's rows. It sorts them into two buffers, then reserves room in each child."""
     lefts, rights = on_stack(np.uint32, PARTITION_ROWS), on_stack(np.uint32, PARTITION_ROWS)
-    members = pointer(sets, 0)
+    sides, members = on_stack(np.uint8, PARTITION_ROWS), pointer(sets, 0)
     task, passed = claim(tasks), 0
     for index in range(split.shape[0]):
         node = pointer(parents, split[index] * NODE_FIELDS)
@@ -43,15 +43,30 @@ def partition(
         while task < passed + parts:
             start = node[START] + (task - passed) * PARTITION_ROWS
             source, size = pointer(rows, start), min(PARTITION_ROWS, node[END] - start)
-            right_count = 0
             for position in range(size):
-                row = source[position]
-                lefts[position - right_count] = rights[right_count] = row
-                right_count += formula_goes_right(bound, link, np.int64(codes[row]), members)
+                sides[position] = formula_goes_right(bound, link, np.int64(codes[source[position]]), members)
+            right_count = _deal(source, sides, size, lefts, rights)
             _copy(lefts, pointer(target, fetch_add(left, END, size - right_count)), size - right_count)
             _copy(rights, pointer(target, fetch_add(right, START, -right_count) - right_count), right_count)
             task = claim(tasks)
         passed += parts
+
+
+def _deal(rows: Pointer, sides: Pointer, size: int, lefts: Pointer, rights: Pointer) -> int:
+    """Write each row to both buffers, but advance only its own. Return how many went right."""
+    held_rows, held_sides = on_stack(np.uint32, LANES), on_stack(np.int64, LANES)
+    right_count = 0
+    for first in range(0, size - LANES + 1, LANES):
+        # Loading ahead keeps the loads from waiting on stores whose addresses are not yet known.
+        for lane in range(LANES):
+            held_rows[lane], held_sides[lane] = rows[first + lane], sides[first + lane]
+        for lane in range(LANES):
+            lefts[first + lane - right_count] = rights[right_count] = held_rows[lane]
+            right_count += held_sides[lane]
+    for position in range(size - size % LANES, size):
+        lefts[position - right_count] = rights[right_count] = rows[position]
+        right_count += sides[position]
+    return right_count
 
 
 def _copy(source: Pointer, target: Pointer, count: int) -> None:
@@ -78,36 +93,27 @@ def add_trees(
 ) -> None:
     """A task is a run of rows through every tree. `wide` is a zero of the type that cells are widened to."""
     step, leaf_values, members = pointer(steps, 0), pointer(values, 0), pointer(sets, 0)
-    at = on_stack(np.int64, LANES)
+    at = on_stack(np.int64, WALK_ROWS)
     while True:
         start = claim(tasks) * WALK_ROWS
         if start >= row_count:
             return
-        stop = min(start + WALK_ROWS, row_count)
+        size, cells = min(WALK_ROWS, row_count - start), pointer(block, start * row_step)
         for tree in range(roots.shape[0]):
-            output = pointer(scores, tree % outputs * output_step)
-            for first in range(start, stop - LANES + 1, LANES):
-                cells = pointer(block, first * row_step)
-                for lane in range(LANES):
-                    at[lane] = roots[tree]
-                for _ in range(depth):
-                    moved = 0
-                    for lane in range(LANES):
-                        node = at[lane]
-                        at[lane] = _follow(
-                            step, node, pointer(cells, lane * row_step), column_step, members, wide
-                        )
-                        moved |= node ^ at[lane]
-                    if moved == 0:
-                        break
-                for lane in range(LANES):
-                    output[(first + lane) * score_step] += leaf_values[at[lane]]
-            for row in range(stop - (stop - start) % LANES, stop):
-                node, previous = roots[tree], -1
-                while node != previous:
-                    previous = node
-                    node = _follow(step, node, pointer(block, row * row_step), column_step, members, wide)
-                output[row * score_step] += leaf_values[node]
+            root = roots[tree]
+            for row in range(size):
+                at[row] = _follow(step, root, pointer(cells, row * row_step), column_step, members, wide)
+            for _ in range(1, depth):
+                moved = 0
+                for row in range(size):
+                    node = at[row]
+                    at[row] = _follow(step, node, pointer(cells, row * row_step), column_step, members, wide)
+                    moved |= node ^ at[row]
+                if moved == 0:
+                    break
+            output = pointer(scores, start * score_step + tree % outputs * output_step)
+            for row in range(size):
+                output[row * score_step] += leaf_values[at[row]]
 
 
 def _follow(steps: Pointer, node: int, cells: Pointer, column_step: int, members: Pointer, wide: Any) -> Any:

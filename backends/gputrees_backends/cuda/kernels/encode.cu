@@ -9,7 +9,10 @@ KERNEL(THREADS) encode(const Value* __restrict__ block, i64 row_step, i64 column
   if (row >= row_count) return;
   for (i64 feature = first; feature < lesser(first + ENCODE_FEATURES, feature_count); ++feature) {
     const double value = block[row * row_step + feature * column_step];
-    codes[feature * code_step + row] =
-        (Code)formula_encode(value, columns + feature * COLUMN_FIELDS, edges + feature * edge_step);
+    i64* const column = columns + feature * COLUMN_FIELDS;
+    const double* const own_edges = edges + feature * edge_step;
+    const i64 searched = column[CATEGORICAL] ? 0 : column[BIN_COUNT] - 2;
+    const i64 below = first_where(searched, [&](i64 at) { return !(own_edges[at] < value); });
+    codes[feature * code_step + row] = (Code)formula_encode(value, below, column, own_edges);
   }
 }
