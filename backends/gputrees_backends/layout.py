@@ -40,8 +40,8 @@ SKIP = -2
 VALUE_PEAK = 0  # the largest magnitudes
 MASS_PEAK = 1
 FIRST_TALLY = 2  # the sums of `Quantizer.tally`
-TALLY_COUNT = 4
-TALLY_FIELDS = 6
+TALLY_COUNT = 5
+TALLY_FIELDS = 7
 
 # A categorical split sets apart at most this many categories: one for each lane of a warp.
 MOST_LISTED = 32

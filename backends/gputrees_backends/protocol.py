@@ -37,7 +37,7 @@ class Objective(NamedTuple):
 class Quantizer(NamedTuple):
     """Turns the rows' float statistics into cells, and picks each tree's rows."""
 
-    # (value, mass, value peak, mass peak) -> a record of four integers `first` to `fourth`, summed over rows
+    # (value, mass, value peak, mass peak) -> a record of five integers `first` to `fifth`, summed over rows
     tally: Callable[[float, float, float, float], Any]
     # (value, mass, the tree's scales, rules) -> a record with integer `value` and `mass`
     quantize: Callable[[float, float, Floats, Ints], Any]
@@ -50,7 +50,8 @@ class Criterion(NamedTuple):
     considers: Callable[[Ints, int, Ints], bool]  # (node, feature, rules)
     prepare: Callable[[Ints, Floats, Ints], Any]  # (node, the tree's scales, rules) -> a context for the rest
     gain: Callable[[Any, int, int], float]  # (context, left value, left mass)
-    subset_gain: Callable[[Any, int, int], float]  # the same, for a set of categories
+    # The same for a set of categories, with their number and the number that the node's rows have.
+    subset_gain: Callable[[Any, int, int, int, int], float]
     rank: Callable[[Any, int, int], float]  # orders categories; NaN for one that may not be set apart
 
 

@@ -21,7 +21,8 @@ VALUE_SCALE = 0  # units of a cell's value in a gradient of one
 HESSIAN_SCALE = 1  # units of a cell's hessian in a hessian of one
 PENALTY = 2  # l2_regularization, in hessian units
 LEAST_HESSIAN = 3  # of a leaf, in hessian units
-SCALE_FIELDS = 4
+NOISE = 4  # the gain that a split of pure noise is expected to have
+SCALE_FIELDS = 5
 
 # The outputs: floats that describe a finished node, in the loss's own units.
 NODE_WEIGHT = 0

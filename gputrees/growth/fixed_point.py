@@ -6,7 +6,7 @@ one 128-bit add. Each tree has its own power-of-two scales, chosen from sums tha
 
 from typing import NamedTuple
 
-from gputrees.growth.fields import COUNT_BITS, HESSIAN_SCALE, LEAST_HESSIAN, PENALTY, VALUE_SCALE
+from gputrees.growth.fields import COUNT_BITS, HESSIAN_SCALE, LEAST_HESSIAN, NOISE, PENALTY, VALUE_SCALE
 from gputrees.growth.sampling import in_sample
 from gputrees.numerics.elementary import clamp, exponent_above, power_of_two
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
@@ -26,6 +26,7 @@ class Tally(NamedTuple):
     second: int  # the same for the hessian
     third: int  # the gradient's exponent, unless it is zero
     fourth: int  # whether it is not zero
+    fifth: int  # its square, coarsely
 
 
 class Cell(NamedTuple):
@@ -43,11 +44,13 @@ def _coarse_scale(peak: float) -> float:
 
 def tally(gradient: float, hessian: float, gradient_peak: float, hessian_peak: float) -> Tally:
     nonzero = int(gradient != 0.0)
+    coarse = abs(gradient) * _coarse_scale(gradient_peak)
     return Tally(
-        int(abs(gradient) * _coarse_scale(gradient_peak)) + 1,
+        int(coarse) + 1,
         int(hessian * _coarse_scale(hessian_peak)) + 1,
         exponent_above(gradient) * nonzero,
         nonzero,
+        int(coarse * coarse * power_of_two(-COARSE_BITS)),
     )
 
 
@@ -68,6 +71,9 @@ def choose_scales(
     scales[tree, HESSIAN_SCALE] = hessian_scale
     scales[tree, PENALTY] = clamp(penalty * hessian_scale, 0.0, HUGE_UNITS)
     scales[tree, LEAST_HESSIAN] = clamp(least_hessian * hessian_scale, 1.0, HUGE_UNITS)
+    refinement = _scale(value_exponent) / _coarse_scale(bits_float(own[VALUE_PEAK]))
+    squares = float(own[FIRST_TALLY + 4]) * power_of_two(COARSE_BITS) * refinement * refinement
+    scales[tree, NOISE] = squares / (hessian_total * hessian_scale)
     for field in range(TALLY_FIELDS):
         own[field] = 0
 

@@ -13,6 +13,7 @@ from gputrees.growth.fields import (
     LEAST_LEAF_ROWS,
     NODE_GAIN,
     NODE_WEIGHT,
+    NOISE,
     OUTPUT_FIELDS,
     PENALTY,
     SCALE_FIELDS,
@@ -20,13 +21,15 @@ from gputrees.growth.fields import (
 )
 from gputrees.growth.fixed_point import QUANTIZER, choose_scales
 from gputrees.growth.sampling import considers, rows_in
-from gputrees.numerics.elementary import clamp
+from gputrees.numerics.elementary import clamp, log
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
 from gputrees_backends.layout import GAIN, MASS, TALLY_FIELDS, TREE, VALUE
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, HostArray
 
 # A category is ranked as if it also had this many average rows of its node, so that rare ones stay off the ends.
 SMOOTHING_ROWS = 10.0
+# The choice of one threshold among 255 is not charged for, so neither is that much choice of a set.
+FREE_NATS = 5.5
 
 
 class Parent(NamedTuple):
@@ -41,6 +44,7 @@ class Parent(NamedTuple):
     toll: float  # what a second leaf's penalty costs
     mean_step: float
     smoothing: float
+    noise: float
 
 
 def prepare(node: Ints, scales: Floats, rules: Ints) -> Parent:
@@ -57,6 +61,7 @@ def prepare(node: Ints, scales: Floats, rules: Ints) -> Parent:
         gradient * gradient * penalty / ((hessian + penalty) * (hessian + 2.0 * penalty)),
         gradient / hessian,
         SMOOTHING_ROWS * hessian / float(max(rows_in(node[MASS], rules), 1)),
+        scales[NOISE],
     )
 
 
@@ -72,6 +77,13 @@ def gain(parent: Parent, value: int, mass: int) -> float:
     contrast = float(value) * right - float(parent.value - value) * left
     worth = contrast * contrast / (left * right * (left + right) if allowed else 1.0) - parent.toll
     return worth if allowed else 0.0
+
+
+def subset_gain(parent: Parent, value: int, mass: int, listed: int, present: int) -> float:
+    """Charge a set for the choice that went into it: the best of very many sets has a large gain on noise alone."""
+    share = float(listed) / float(present + int(listed == present))
+    nats = -float(listed) * log(share) - float(present - listed) * log(1.0 - share)
+    return gain(parent, value, mass) - (parent.noise * (nats - FREE_NATS) if nats > FREE_NATS else 0.0)
 
 
 def rank(parent: Parent, value: int, mass: int) -> float:
@@ -112,7 +124,7 @@ class Newton:
     longest_step: float
     shrinkage: float
 
-    criterion = Criterion(considers, prepare, gain, gain, rank)
+    criterion = Criterion(considers, prepare, gain, subset_gain, rank)
     quantizer = QUANTIZER
 
     def new_batch(self, backend: Backend, tree_count: int, row_count: int, rules: HostArray) -> Batch:

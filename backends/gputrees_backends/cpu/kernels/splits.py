@@ -134,10 +134,11 @@ def _scan_numbers(context: Any, cells: Pointer, bin_count: int, best: Pointer) -
 def _scan_categories(context: Any, cells: Pointer, bin_count: int, best: Pointer) -> None:
     keys, codes = on_stack(np.float64, MOST_LISTED), on_stack(np.int64, MOST_LISTED)
     for direction in range(1, -2, -2):
-        listed = 0
+        listed = present = 0
         for code in range(bin_count):
             if cells[2 * code + 1] == 0:
                 continue
+            present += 1
             key = direction * formula_rank(context, cells[2 * code], cells[2 * code + 1])
             if key != key or (listed == MOST_LISTED and key >= keys[MOST_LISTED - 1]):
                 continue
@@ -152,7 +153,7 @@ def _scan_categories(context: Any, cells: Pointer, bin_count: int, best: Pointer
             value += cells[2 * codes[at]]
             mass += cells[2 * codes[at] + 1]
             missing_left |= codes[at] == 0
-            gain = float_bits(formula_subset_gain(context, value, mass))
+            gain = float_bits(formula_subset_gain(context, value, mass, at + 1, present))
             if gain > best[GAIN]:
                 best[GAIN], best[LEFT_VALUE], best[LEFT_MASS], best[BIN] = gain, value, mass, codes[at]
                 best[MISSING_LEFT] = missing_left if cells[1] != 0 else NO_MISSING

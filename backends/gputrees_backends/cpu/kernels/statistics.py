@@ -68,7 +68,7 @@ def survey(tasks: Array, statistics: Array, tallies: Array) -> None:
                 pointer(tallies, tree * TALLY_FIELDS),
             )
             value_peak, mass_peak = bits_float(totals[VALUE_PEAK]), bits_float(totals[MASS_PEAK])
-            first = second = third = fourth = 0
+            first = second = third = fourth = fifth = 0
             for row in range(min(span, row_count - start)):
                 tally = formula_tally(
                     bits_float(cells[2 * row]), bits_float(cells[2 * row + 1]), value_peak, mass_peak
@@ -77,10 +77,12 @@ def survey(tasks: Array, statistics: Array, tallies: Array) -> None:
                 second += tally.second
                 third += tally.third
                 fourth += tally.fourth
+                fifth += tally.fifth
             fetch_add(totals, FIRST_TALLY, first)
             fetch_add(totals, FIRST_TALLY + 1, second)
             fetch_add(totals, FIRST_TALLY + 2, third)
             fetch_add(totals, FIRST_TALLY + 3, fourth)
+            fetch_add(totals, FIRST_TALLY + 4, fifth)
 
 
 def plant(

@@ -25,6 +25,7 @@ KERNEL(THREADS) survey(const Cell* __restrict__ statistics, i64 trees, i64 row_c
     sums[1] += tally.second_;
     sums[2] += tally.third_;
     sums[3] += tally.fourth_;
+    sums[4] += tally.fifth_;
   }
 #pragma unroll
   for (int field = 0; field < TALLY_COUNT; ++field) add_warp_sum(totals + FIRST_TALLY + field, sums[field]);

@@ -56,7 +56,9 @@ template <class Context> HELPER double key_of(const Context& context, const Cell
 // The warp keeps the first 32 categories in order, one to a lane, and shifts them up to insert a better one.
 template <class Context> HELPER i64 scan_categories(const Context& context, const Cell* cells, i64 bin_count, i64* best) {
   static_assert(MOST_LISTED == WARP);
-  i64 best_gain = 0;
+  i64 best_gain = 0, present = 0;
+  for (i64 code = lane_index(); code < bin_count; code += WARP) present += cells[code].mass != 0;
+  present = warp_sum(present);
   for (int direction = 1; direction >= -1; direction -= 2) {
     double key = 0;
     int code = -1;  // this lane holds no category yet
@@ -76,7 +78,8 @@ template <class Context> HELPER i64 scan_categories(const Context& context, cons
     const Cell left = warp_running_sum(code < 0 ? Cell{} : cells[code]);
     const int missing_at = first_lane(code == 0);
     const i64 missing_left = cells[0].mass ? missing_at >= 0 && missing_at <= lane_index() : NO_MISSING;
-    const i64 gain = code < 0 ? 0 : float_bits(formula_subset_gain(context, left.value, left.mass));
+    const i64 gain =
+        code < 0 ? 0 : float_bits(formula_subset_gain(context, left.value, left.mass, lane_index() + 1, present));
     if (offer({gain, code, missing_left, left}, best_gain, best) && lane_index() == 0) best[DIRECTION] = direction;
   }
   return best_gain;
