@@ -13,9 +13,7 @@ DEVICE_NAME = re.compile(r"auto|cpu|cuda(?::(\d+))?")
 LEAST_GPU_WORK = 10**9
 
 
-def choose_backend(
-    device: str, n_jobs: int | None, data: Any, work: int, *, required: bool = True
-) -> Backend:
+def choose_backend(device: str, n_jobs: int | None, data: Any, work: int, *, required: bool = True) -> Backend:
     """Return the backend for `work` (cells times passes) on `data`.
 
     A GPU that is named but cannot be used is an error if `required`; otherwise the CPU stands in.

@@ -63,9 +63,7 @@ class Routing(NamedTuple):
 
     feature_of: Callable[[int], int]  # (link)
     child_of: Callable[[int], int]  # (link) -> the left child; the right one follows it
-    goes_right: Callable[
-        [int, int, Any, Ints], bool
-    ]  # (bound, link, the row's int code or float value, sets)
+    goes_right: Callable[[int, int, Any, Ints], bool]  # (bound, link, the row's int code or float value, sets)
 
 
 class Bins(NamedTuple):
@@ -154,9 +152,7 @@ class Backend(Protocol):
         That writes their numbers to the uint32 `rows` from START on, in any order, and moves END, VALUE and MASS.
         """
 
-    def build_histograms(
-        self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array
-    ) -> None:
+    def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
         """Set histograms[i], of shape (cells, 2), to the sums over nodes[i]'s rows, where SOURCE is BUILD."""
 
     def find_splits(
@@ -176,9 +172,7 @@ class Backend(Protocol):
         by code. The categories set apart go left, and are written as bits to the node's row of `sets`.
         """
 
-    def partition(
-        self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array
-    ) -> None:
+    def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
         """Move the rows of the split nodes to their children's ranges in `target`.
 
         Both children start empty, at the two ends of the parent's range, and grow to meet. Rows arrive in any

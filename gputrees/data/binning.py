@@ -26,9 +26,7 @@ class BinnedTable:
         return int(self.bins.by_column.shape[1])
 
 
-def bin_table(
-    backend: Backend, table: Table, category_counts: HostArray, max_bins: int | None
-) -> BinnedTable:
+def bin_table(backend: Backend, table: Table, category_counts: HostArray, max_bins: int | None) -> BinnedTable:
     """Bin `table`, whose feature f has category_counts[f] categories, or is numeric if that is zero."""
     xp, feature_count = backend.xp, table.column_count
     most_bins = min(max_bins or table.row_count, table.row_count)
@@ -64,7 +62,8 @@ def sample_rows(row_count: int, size: int) -> HostArray:
     """Return a row from each of `size` equal stretches, placed so as not to fall in step with any period."""
     bounds = np.arange(size + 1) * row_count // size
     fractions = (np.arange(size) * GOLDEN >> 32) & 0xFFFFFFFF
-    return bounds[:-1] + (np.diff(bounds) * fractions >> 32)
+    rows: HostArray = bounds[:-1] + (np.diff(bounds) * fractions >> 32)
+    return rows
 
 
 def _place_edges(
@@ -75,9 +74,7 @@ def _place_edges(
     columns, edges = columns[features, :], edges[features, :]
     keys = backend.xp.empty((count, size), dtype=backend.xp.int64, device=backend.device)
     backend.encode(SORT_KEYS, block, columns, edges, keys)
-    backend.each(
-        place_edges, count, backend.sort_rows(keys), size, edges.shape[1], columns, edges, cost=4 * size
-    )
+    backend.each(place_edges, count, backend.sort_rows(keys), size, edges.shape[1], columns, edges, cost=4 * size)
 
 
 def _encode(backend: Backend, table: Table, columns: Array, edges: Array) -> Array:

@@ -102,9 +102,7 @@ def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins:
     edges[placed] = INFINITY
 
 
-def place_edges(
-    feature: int, keys: IntTable, size: int, most_bins: int, columns: IntTable, edges: FloatTable
-) -> None:
+def place_edges(feature: int, keys: IntTable, size: int, most_bins: int, columns: IntTable, edges: FloatTable) -> None:
     """Set a numeric column's edges, BIN_COUNT and EXACT from its `size` sorted keys."""
     if columns[feature, CATEGORICAL] != 0:
         return

@@ -41,16 +41,12 @@ def as_array(values: Any) -> Array:
     """Return an array-like as an array, leaving a GPU's where it is."""
     if is_device_array(values):
         return values
-    if np.ma.isMaskedArray(values):
+    if isinstance(values, np.ma.MaskedArray):
         numeric = values.dtype.kind in "biuf"
-        return values.astype(np.float64 if numeric else object).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64 if numeric else object), np.nan)
     array = np.asarray(values)
     # NumPy would turn the numbers of a mixed list into text.
-    return (
-        np.asarray(values, object)
-        if array.dtype.kind == "U" and not isinstance(values, np.ndarray)
-        else array
-    )
+    return np.asarray(values, object) if array.dtype.kind == "U" and not isinstance(values, np.ndarray) else array
 
 
 def read_input(X: Any) -> Input:

@@ -98,9 +98,7 @@ def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any)
     features, encoded = [], []
     for position in range(data.column_count):
         column, name = data.column(position), data.describe(position)
-        feature, column = _learn_feature(
-            column if kept is None else column.take(kept), position in categorical
-        )
+        feature, column = _learn_feature(column if kept is None else column.take(kept), position in categorical)
         features.append(feature)
         encoded.append(feature.encode(column, name))
         _warn_of_rounding(encoded[-1], name)
@@ -119,9 +117,7 @@ def _learn_feature(column: Column, categorical: bool) -> tuple[Feature, Column]:
     counts = labels.counts()
     present = sorted(np.flatnonzero(counts).tolist(), key=lambda place: label_order(labels.distinct[place]))
     commonest = np.sort(np.argsort(-counts[present], kind="stable")[:MOST_CATEGORIES])
-    return Feature(
-        Kind.CATEGORY, tuple(labels.distinct[present[rank]] for rank in commonest.tolist())
-    ), labels
+    return Feature(Kind.CATEGORY, tuple(labels.distinct[present[rank]] for rank in commonest.tolist())), labels
 
 
 def _categorical_positions(data: Input, chosen: Any) -> set[int]:
@@ -130,25 +126,17 @@ def _categorical_positions(data: Input, chosen: Any) -> set[int]:
     chosen = list(chosen)
     if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
         if len(chosen) != data.column_count:
-            raise ValueError(
-                f"categorical_features has {len(chosen)} flags, but X has {data.column_count} columns."
-            )
+            raise ValueError(f"categorical_features has {len(chosen)} flags, but X has {data.column_count} columns.")
         return set(np.flatnonzero(chosen).tolist())
-    positions: dict[Any, int] = {
-        name: at for at, name in enumerate(data.names or ()) if isinstance(name, str)
-    }
+    positions: dict[Any, int] = {name: at for at, name in enumerate(data.names or ()) if isinstance(name, str)}
     positions |= {at: at for at in range(data.column_count)}
     if unknown := [item for item in chosen if item not in positions]:
-        raise ValueError(
-            f"categorical_features lists {unknown}, which X has neither as names nor as positions."
-        )
+        raise ValueError(f"categorical_features lists {unknown}, which X has neither as names nor as positions.")
     return {positions[item] for item in chosen}
 
 
 def _warn_of_rounding(values: Any, name: str) -> None:
     wide = isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.itemsize == 8
     if wide and max(int(values.max()), -int(values.min())) > EXACT_INTEGERS:
-        message = (
-            f"{name} has integers beyond 2**53, where neighbours round to one float and cannot be separated."
-        )
+        message = f"{name} has integers beyond 2**53, where neighbours round to one float and cannot be separated."
         warnings.warn(f"{message} Subtract a constant, or make it categorical.", stacklevel=2)

@@ -40,9 +40,7 @@ class MatrixTable(Table):
         rows = rows if self.kept is None else self.kept[rows]
         if not is_device_array(self.matrix):
             block = self.matrix[rows, features]
-            return backend.receive(
-                np.require(block, np.float32 if block.dtype == np.float32 else np.float64, "A")
-            )
+            return backend.receive(np.require(block, np.float32 if block.dtype == np.float32 else np.float64, "A"))
         xp = array_namespace(self.matrix)
         with activate_holder(self.matrix):
             if isinstance(rows, slice):

@@ -7,16 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from gputrees.data.columns import (
-    Column,
-    Kind,
-    Labels,
-    Numbers,
-    is_number,
-    label_order,
-    read_series,
-    read_vector,
-)
+from gputrees.data.columns import Column, Kind, Labels, Numbers, is_number, label_order, read_series, read_vector
 from gputrees.data.inputs import as_array
 from gputrees_backends.arrays import to_host
 from gputrees_backends.protocol import HostArray
@@ -50,9 +41,7 @@ def read_weights(sample_weight: Any, row_count: int) -> Weights:
 def read_numbers(y: Any, row_count: int, kept: HostArray | None) -> HostArray:
     """Return a regressor's targets."""
     targets = _as_floats(_read_target(y, row_count, kept), "y")
-    _require(
-        np.abs(targets) <= LARGEST, targets, kept, f"y must be finite, not NaN, and within {LARGEST} of zero"
-    )
+    _require(np.abs(targets) <= LARGEST, targets, kept, f"y must be finite, not NaN, and within {LARGEST} of zero")
     return targets
 
 
@@ -60,15 +49,8 @@ def read_classes(y: Any, row_count: int, kept: HostArray | None) -> tuple[HostAr
     """Return a classifier's sorted classes, and each row's class number as a float."""
     column = _read_target(y, row_count, kept)
     if isinstance(column, Labels):
-        _require(
-            column.places >= 0,
-            np.broadcast_to(np.nan, len(column.places)),
-            kept,
-            "y must have no missing label",
-        )
-        order = sorted(
-            np.flatnonzero(column.counts()).tolist(), key=lambda at: label_order(column.distinct[at])
-        )
+        _require(column.places >= 0, np.broadcast_to(np.nan, len(column.places)), kept, "y must have no missing label")
+        order = sorted(np.flatnonzero(column.counts()).tolist(), key=lambda at: label_order(column.distinct[at]))
         labels = [column.distinct[at] for at in order]
         classes = np.array(labels) if all(map(is_number, labels)) else np.fromiter(labels, object)
         ranks = np.zeros(len(column.distinct))
@@ -76,20 +58,14 @@ def read_classes(y: Any, row_count: int, kept: HostArray | None) -> tuple[HostAr
         numbers = ranks[column.places]
     else:
         if column.kind is not Kind.NUMBER:
-            raise ValueError(
-                f"Unknown label type: y holds {column.kind.value}. Give classes as text or integers."
-            )
+            raise ValueError(f"Unknown label type: y holds {column.kind.value}. Give classes as text or integers.")
         _require(np.isfinite(column.values), column.values, kept, "y must have no NaN or infinite label")
         classes = np.unique(column.values)
         numbers = np.searchsorted(classes, column.values).astype(np.float64)
     if classes.dtype.kind == "f" and (fractional := classes[classes != np.floor(classes)]).size:
-        raise ValueError(
-            f"Unknown label type: continuous. y holds values such as {fractional[0]}; use a regressor."
-        )
+        raise ValueError(f"Unknown label type: continuous. y holds values such as {fractional[0]}; use a regressor.")
     if len(classes) > MOST_CLASSES:
-        raise ValueError(
-            f"y has {len(classes)} classes, over the limit of {MOST_CLASSES}. Is it an id or a quantity?"
-        )
+        raise ValueError(f"y has {len(classes)} classes, over the limit of {MOST_CLASSES}. Is it an id or a quantity?")
     return classes, numbers
 
 
@@ -108,12 +84,8 @@ def _read_column(values: Any, name: str, row_count: int) -> Column:
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         vector = vector[:, 0]
     if vector.shape != (row_count,):
-        raise ValueError(
-            f"{name} must have one value for each of X's {row_count} rows, but has shape {vector.shape}."
-        )
-    return (
-        read_series(vector, name) if isinstance(vector, nw.Series) else read_vector(np.asarray(vector), name)
-    )
+        raise ValueError(f"{name} must have one value for each of X's {row_count} rows, but has shape {vector.shape}.")
+    return read_series(vector, name) if isinstance(vector, nw.Series) else read_vector(np.asarray(vector), name)
 
 
 def _as_floats(column: Column, name: str) -> HostArray:

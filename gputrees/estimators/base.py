@@ -53,9 +53,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         fitted |= {"schema_": schema, "device_": backend.name, "n_features_in_": len(schema.features)}
         if schema.names is not None and all(isinstance(name, str) for name in schema.names):
             fitted["feature_names_in_"] = np.array(schema.names, object)
-        self.__dict__ = {
-            name: value for name, value in vars(self).items() if name != "feature_names_in_"
-        } | fitted
+        self.__dict__ = {name: value for name, value in vars(self).items() if name != "feature_names_in_"} | fitted
 
     def _require_fitted(self) -> None:
         if "schema_" not in vars(self):

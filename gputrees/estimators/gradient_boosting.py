@@ -89,16 +89,12 @@ class GradientBoosting(TreeEstimator):
         self
         """
         data = self._check_fit_input(X)
-        backend = choose_backend(
-            self.device, self.n_jobs, X, data.row_count * data.column_count * self.n_estimators
-        )
+        backend = choose_backend(self.device, self.n_jobs, X, data.row_count * data.column_count * self.n_estimators)
         weights = read_weights(sample_weight, data.row_count)
         targets, loss, learned = self._read_targets(y, data, weights)
         schema, table = learn_schema(data, weights.kept, self.categorical_features)
         settings = resolve_settings(self, table.row_count, table.column_count)
-        recipe = Recipe(
-            loss, settings, float(self.learning_rate), float(self.l2_regularization), self._seed()
-        )
+        recipe = Recipe(loss, settings, float(self.learning_rate), float(self.l2_regularization), self._seed())
         with backend.activate(), closing(rounds_with_progress(self.n_estimators, self.verbose)) as rounds:
             binned = bin_table(backend, table, schema.category_counts, self.max_bins and int(self.max_bins))
             del table  # a frame's converted columns are no longer needed
@@ -213,11 +209,7 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):  # type: ig
         backend, scores = self._raw_scores(X)
         xp = backend.xp
         with backend.activate():
-            best = (
-                xp.astype(scores[:, 0] > 0, xp.int64)
-                if len(self.classes_) == 2
-                else xp.argmax(scores, axis=1)
-            )
+            best = xp.astype(scores[:, 0] > 0, xp.int64) if len(self.classes_) == 2 else xp.argmax(scores, axis=1)
             if is_device_array(X) and self.classes_.dtype.kind in "biuf":
                 return move_beside(xp.take(backend.receive(self.classes_), best), X)
         return self.classes_[to_host(best)]

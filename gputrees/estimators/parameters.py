@@ -25,9 +25,7 @@ def integer_from(least: int) -> Accepts:
 
 
 def number(wording: str, test: Callable[[Any], bool]) -> Accepts:
-    return Accepts(
-        wording, lambda value: isinstance(value, Real) and not isinstance(value, bool) and test(value)
-    )
+    return Accepts(wording, lambda value: isinstance(value, Real) and not isinstance(value, bool) and test(value))
 
 
 def exactly(word: str) -> Accepts:
@@ -67,10 +65,7 @@ ACCEPTED: dict[str, list[Accepts]] = {
         )
     ],
     "n_jobs": [Accepts("an integer other than 0", lambda value: _is_integer(value) and value != 0), NONE],
-    "verbose": [
-        Accepts("a boolean or an integer", lambda value: isinstance(value, Integral | np.bool_)),
-        NONE,
-    ],
+    "verbose": [Accepts("a boolean or an integer", lambda value: isinstance(value, Integral | np.bool_)), NONE],
 }
 
 
@@ -79,9 +74,7 @@ def check_parameters(values: Mapping[str, Any], own: Mapping[str, list[Accepts]]
     for name, value in values.items():
         choices = own.get(name) or ACCEPTED[name]
         if not any(choice.test(value) for choice in choices):
-            raise ValueError(
-                f"{name} must be {', or '.join(choice.wording for choice in choices)}; got {value!r}."
-            )
+            raise ValueError(f"{name} must be {', or '.join(choice.wording for choice in choices)}; got {value!r}.")
 
 
 def resolve_settings(estimator: Any, row_count: int, feature_count: int) -> Settings:

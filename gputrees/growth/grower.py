@@ -98,9 +98,7 @@ class Grower:
         budget = self.settings.max_leaf_nodes
         if budget is not None and min(2 ** (depth + 1), 2 * node_count) > budget:
             heaps = self._integers(self.roots.shape[0], min(budget, node_count))
-            self.backend.each(
-                enforce_budget, heaps.shape[0], self.nodes, heaps, budget - 1, cost=30 * heaps.shape[1]
-            )
+            self.backend.each(enforce_budget, heaps.shape[0], self.nodes, heaps, budget - 1, cost=30 * heaps.shape[1])
 
     def _fork(self, batch: Batch, start: int, stop: int, split: Array, may_deepen: bool) -> Fork:
         end = stop + 2 * split.shape[0]
@@ -121,11 +119,7 @@ class Grower:
         return Fork(self.nodes[start:stop, :], split, self.nodes[stop:end, :])
 
     def _finish(self, batch: Batch, node_count: int, depth: int) -> Grown:
-        nodes, sets, steps = (
-            self.nodes[:node_count, :],
-            self.sets[:node_count, :],
-            self._integers(node_count, 2),
-        )
+        nodes, sets, steps = (self.nodes[:node_count, :], self.sets[:node_count, :], self._integers(node_count, 2))
         self.backend.each(frontier.copy_step, node_count, nodes, steps)
         values, outputs = self.scoring.describe(self.backend, batch, nodes)
         return Grown(nodes, sets, outputs, Walk(steps, values, self.roots, sets, depth))

@@ -66,9 +66,7 @@ class Harvest:
                 missing_go_to_left=~leaf & (nodes[:, layout.MISSING_LEFT] == 1),
                 value=self._joined([batch.walk.values for batch in batches])[order],
                 weight=outputs[:, fields.NODE_WEIGHT].copy(),
-                count=(nodes[:, layout.MASS] & ((1 << self.table.row_count.bit_length()) - 1)).astype(
-                    np.int32
-                ),
+                count=(nodes[:, layout.MASS] & ((1 << self.table.row_count.bit_length()) - 1)).astype(np.int32),
                 gain=outputs[:, fields.NODE_GAIN].copy(),
                 sets=sets,
             )

@@ -29,11 +29,7 @@ class Histograms:
 
     def _at_least(self, pool: Array, count: int) -> Array:
         # Rounded up, so that levels of slowly rising size do not each allocate.
-        return (
-            pool
-            if pool.shape[0] >= count
-            else self._allocate(min(self.capacity, 1 << (count - 1).bit_length()))
-        )
+        return pool if pool.shape[0] >= count else self._allocate(min(self.capacity, 1 << (count - 1).bit_length()))
 
     def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array) -> None:
         """Write the best split of each node of a level. Node i's histogram stays in slot i, below `capacity`."""
@@ -45,6 +41,4 @@ class Histograms:
             part, sums = nodes[start:stop, :], (self.scratch if start else self.level)[: stop - start, ...]
             self.backend.build_histograms(self.bins, batch, rows, part, sums)
             self.reduce(sums)
-            self.backend.find_splits(
-                self.criterion, self.bins, batch, part, sets[start:stop, :], sums, self.parents
-            )
+            self.backend.find_splits(self.criterion, self.bins, batch, part, sets[start:stop, :], sums, self.parents)

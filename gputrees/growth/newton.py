@@ -110,9 +110,7 @@ def describe_node(
         step = -(float(node[VALUE]) / own[VALUE_SCALE]) / ((hessian + own[PENALTY]) / own[HESSIAN_SCALE])
     values[index] = shrinkage * clamp(step, -longest_step, longest_step)
     outputs[index, NODE_WEIGHT] = hessian / own[HESSIAN_SCALE]
-    outputs[index, NODE_GAIN] = (
-        bits_float(node[GAIN]) / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
-    )
+    outputs[index, NODE_GAIN] = bits_float(node[GAIN]) / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
 
 
 @dataclass

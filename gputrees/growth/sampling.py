@@ -1,13 +1,6 @@
 """Formulas that decide which rows a tree sees and which features a node may split on."""
 
-from gputrees.growth.fields import (
-    COUNT_BITS,
-    FEATURE_COUNT,
-    FEATURES_DRAWN,
-    KEY,
-    LEAST_SPLIT_ROWS,
-    SAMPLE_BOUND,
-)
+from gputrees.growth.fields import COUNT_BITS, FEATURE_COUNT, FEATURES_DRAWN, KEY, LEAST_SPLIT_ROWS, SAMPLE_BOUND
 from gputrees.numerics.hashing import UNIFORM_BITS, derive, shuffled, uniform
 from gputrees_backends.formulas import Ints
 from gputrees_backends.layout import MASS

@@ -39,10 +39,10 @@ class Trees:
         """The trees as steps that route rows by value."""
         leaf, by_set = self.left_child == LEAF, self.set_start != NO_SET
         bound = np.where(by_set, self.set_start, self.threshold.view(np.int64))
-        flags = np.where(by_set, BY_SET, np.where(self.missing_go_to_left | leaf, 0, MISSING_RIGHT))
+        flags: Any = np.where(by_set, BY_SET, np.where(self.missing_go_to_left | leaf, 0, MISSING_RIGHT))
         child: Any = np.where(leaf, np.arange(len(leaf)), self.left_child)
         feature: Any = np.where(leaf, 0, self.feature).astype(np.int64)
-        steps = np.stack([np.where(leaf, LEAF_BOUND, bound), pack_link(child, feature, flags)], axis=1)  # type: ignore[arg-type]
+        steps = np.column_stack([np.where(leaf, LEAF_BOUND, bound), pack_link(child, feature, flags)])
         return Walk(steps, self.value.copy(), self.roots.copy(), np.append(self.sets, 0), self.depth)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -35,9 +35,7 @@ def shuffled(key: int, index: int, count: int) -> int:
     place = index
     while True:
         for turn in range(4):
-            place = ((place & mask) << half) | (
-                (place >> half) ^ (derive(key, 4 * (place & mask) + turn) & mask)
-            )
+            place = ((place & mask) << half) | ((place >> half) ^ (derive(key, 4 * (place & mask) + turn) & mask))
         if place < count:
             break
     # A random rotation makes every place exactly as likely.

@@ -113,19 +113,15 @@ class CpuBackend:
         kernel = _compiled(statistics.plant, quantizer)
         self._run(kernel, rows.size, batch.statistics, batch.scales, batch.rules, sample_key, roots, rows)
 
-    def build_histograms(
-        self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array
-    ) -> None:
+    def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
         groups, _, width = bins.by_row.shape
         spanned = int(nodes[-1, layout.END] - nodes[0, layout.START])
-        count = threads.threads_for(
-            spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4, self.threads
-        )
+        count = threads.threads_for(spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4, self.threads)
         words = width * STRIDE if bins.by_row.itemsize == 1 else 2 * bins.cell_count
         if self._buffers.shape[1] < words:
             self._buffers = np.zeros((self.threads, words + 16), np.int64)  # no two threads share a cache line
         states = np.zeros((len(nodes), groups), np.int64)
-        arguments = bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states
+        arguments = (bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states)
         threads.run(_compiled(build_histograms), count, count, *arguments)
 
     def find_splits(
@@ -140,33 +136,14 @@ class CpuBackend:
     ) -> None:
         candidates = np.empty((len(nodes), len(bins.columns), layout.CANDIDATE_FIELDS), np.int64)
         finished = np.zeros(len(nodes), np.int64)
-        arguments = (
-            bins.columns,
-            batch.scales,
-            batch.rules,
-            nodes,
-            sets,
-            histograms,
-            parents,
-            candidates,
-            finished,
-        )
+        arguments = (bins.columns, batch.scales, batch.rules, nodes, sets, histograms, parents, candidates, finished)
         self._run(_compiled(splits.find_splits, criterion), 1.5 * len(nodes) * bins.cell_count, *arguments)
 
-    def partition(
-        self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array
-    ) -> None:
+    def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
         kernel = _compiled(routes.partition, routing)
         self._run(kernel, rows.size, bins.by_column, *fork, sets, rows, target)
 
     def add_trees(self, routing: Routing, walk: Walk, block: Array, scores: Array) -> None:
         wide = 0.0 if block.dtype.kind == "f" else 0
-        arguments = (
-            *walk,
-            *_strided(block),
-            len(block),
-            *_strided(scores, writeable=True),
-            scores.shape[1],
-            wide,
-        )
+        arguments = (*walk, *_strided(block), len(block), *_strided(scores, writeable=True), scores.shape[1], wide)
         self._run(_compiled(routes.add_trees, routing), len(block) * len(walk.roots) * walk.depth, *arguments)

@@ -19,7 +19,7 @@ from gputrees_backends.cpu import intrinsics
 from gputrees_backends.formulas.translate import translate
 from gputrees_backends.protocol import Formula
 
-PRIMITIVES = {
+PRIMITIVES: dict[Any, Any] = {
     formulas.float_bits: intrinsics.float_bits,
     formulas.bits_float: intrinsics.bits_float,
     formulas.wrapping_multiply: intrinsics.wrapping_multiply,
@@ -63,6 +63,4 @@ def _rebuild(function: Formula, slots: Mapping[str, Formula]) -> tuple[FunctionT
             reached.append(f"{name}={value!r}")
         elif isinstance(value, type) and issubclass(value, tuple):
             reached.append(_file_digest(inspect.getfile(value)))
-    return FunctionType(code, scope, function.__name__), hashlib.sha256(repr(reached).encode()).hexdigest()[
-        :16
-    ]
+    return FunctionType(code, scope, function.__name__), hashlib.sha256(repr(reached).encode()).hexdigest()[:16]

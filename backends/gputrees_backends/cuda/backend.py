@@ -45,9 +45,7 @@ def _pieces(size: int, piece: int) -> int:
 
 @cache
 def _kernel(gpu: Gpu, module: str, name: str, slots: Any = None, shared_bytes: int = 0, **types: str) -> Any:
-    return gpu.load(
-        sources.module_source(module, slots._asdict() if slots else {}, types), name, shared_bytes
-    )
+    return gpu.load(sources.module_source(module, slots._asdict() if slots else {}, types), name, shared_bytes)
 
 
 @cache
@@ -78,9 +76,7 @@ class CudaBackend:
 
     def _span(self, positions: int) -> int:
         """Return the positions for each warp: enough warps to fill the GPU, and as few atomics as that allows."""
-        return WARP * min(
-            32, max(4, positions // (WARP * WARPS_PER_MULTIPROCESSOR * self.gpu.multiprocessors))
-        )
+        return WARP * min(32, max(4, positions // (WARP * WARPS_PER_MULTIPROCESSOR * self.gpu.multiprocessors)))
 
     def activate(self) -> AbstractContextManager[object]:
         return self.gpu.activate()
@@ -115,9 +111,7 @@ class CudaBackend:
         feature_count, row_count = by_column.shape
         code, size = self._element(by_column)
         words = _pieces(feature_count * size, sources.WORD_BYTES)
-        by_row = self.xp.empty(
-            (row_count, words, sources.WORD_BYTES // 4), dtype=self.xp.uint32, device=self.device
-        )
+        by_row = self.xp.empty((row_count, words, sources.WORD_BYTES // 4), dtype=self.xp.uint32, device=self.device)
         kernel = _kernel(self.gpu, "histograms", "group_rows", Code=code)
         self._launch(kernel, _pieces(row_count, THREADS) * words, by_column, row_count, feature_count, by_row)
         return by_row
@@ -148,14 +142,10 @@ class CudaBackend:
         scales = batch.scales, batch.scales.shape[1]
         self._launch_on_statistics("plant", quantizer, batch, *scales, batch.rules, sample_key, roots, rows)
 
-    def build_histograms(
-        self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array
-    ) -> None:
+    def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
         code, node_count = self._element(bins.by_column)[0], nodes.shape[0]
         clear = _kernel(self.gpu, "histograms", "clear_histograms", Code=code)
-        self._launch(
-            clear, node_count * _pieces(bins.cell_count, THREADS), nodes, bins.cell_count, histograms
-        )
+        self._launch(clear, node_count * _pieces(bins.cell_count, THREADS), nodes, bins.cell_count, histograms)
         row_count, words, _ = bins.by_row.shape
         wanted = HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR * self.gpu.multiprocessors
         # With many words, tiles still stay short enough that blocks sharing a row's sectors find them in cache.
@@ -184,27 +174,13 @@ class CudaBackend:
         node_count, feature_count = nodes.shape[0], bins.columns.shape[0]
         shape = node_count, feature_count, layout.CANDIDATE_FIELDS
         candidates = self.xp.empty(shape, dtype=self.xp.int64, device=self.device)
-        level = (
-            bins.columns,
-            feature_count,
-            batch.scales,
-            batch.scales.shape[1],
-            batch.rules,
-            nodes,
-            node_count,
-        )
+        level = (bins.columns, feature_count, batch.scales, batch.scales.shape[1], batch.rules, nodes, node_count)
         scan = _kernel(self.gpu, "splits", "scan_features", criterion)
-        self._launch_warps(
-            scan, node_count * feature_count, *level, histograms, parents, bins.cell_count, candidates
-        )
+        self._launch_warps(scan, node_count * feature_count, *level, histograms, parents, bins.cell_count, candidates)
         pick = _kernel(self.gpu, "splits", "pick_splits", criterion)
-        self._launch_warps(
-            pick, node_count, *level, histograms, bins.cell_count, candidates, sets, sets.shape[1]
-        )
+        self._launch_warps(pick, node_count, *level, histograms, bins.cell_count, candidates, sets, sets.shape[1])
 
-    def partition(
-        self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array
-    ) -> None:
+    def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
         span = self._span(rows.shape[0])
         self._launch_warps(
             _kernel(self.gpu, "partition", "partition", routing, Code=self._element(bins.by_column)[0]),

@@ -59,9 +59,7 @@ class Gpu:
             kernel.max_dynamic_shared_size_bytes = shared_bytes
         return kernel
 
-    def launch(
-        self, kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]
-    ) -> None:
+    def launch(self, kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]) -> None:
         """CuPy passes an array as its address, an int as a long long and a float as a double."""
         kernel((blocks,), (threads,), arguments, shared_mem=shared_bytes)
 
@@ -85,9 +83,7 @@ def open_gpu(index: int | None) -> Gpu:
         raise NoGpuError(f'device="cuda:{index}" does not exist: there are {count} GPUs, numbered from 0.')
     gpu = _gpu(cupy, index)
     if gpu.architecture < LEAST_ARCHITECTURE:
-        raise NoGpuError(
-            f'GPU {index} has compute capability {gpu.architecture / 10}; device="cuda" needs 7.5.'
-        )
+        raise NoGpuError(f'GPU {index} has compute capability {gpu.architecture / 10}; device="cuda" needs 7.5.')
     return gpu
 
 

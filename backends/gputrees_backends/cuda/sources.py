@@ -16,15 +16,7 @@ ENCODE_FEATURES = 32  # that one thread encodes
 WORD_BYTES = 16  # of codes, loaded at once
 HISTOGRAM_THREADS = 512
 SHARED_CELLS = 4096  # 64 KiB, which every supported architecture grants a block
-GEOMETRY = (
-    "WARP",
-    "THREADS",
-    "ROWS_PER_THREAD",
-    "ENCODE_FEATURES",
-    "WORD_BYTES",
-    "HISTOGRAM_THREADS",
-    "SHARED_CELLS",
-)
+GEOMETRY = ("WARP", "THREADS", "ROWS_PER_THREAD", "ENCODE_FEATURES", "WORD_BYTES", "HISTOGRAM_THREADS", "SHARED_CELLS")
 
 
 def _read(name: str) -> str:
@@ -34,7 +26,7 @@ def _read(name: str) -> str:
 def _preamble(slots: Mapping[str, Formula]) -> str:
     constants = {name: value for name, value in vars(layout).items() if name.isupper()}
     constants |= {name: globals()[name] for name in GEOMETRY}
-    declarations = "".join(f"constexpr int {name} = {value};\n" for name, value in constants.items())
+    declarations = "".join(f"[[maybe_unused]] constexpr int {name} = {value};\n" for name, value in constants.items())
     return declarations + _read("prelude.cuh") + _read("warp.cuh") + define_slots(slots)
 
 
@@ -54,9 +46,7 @@ def each_source(formula: Formula) -> str:
             parameters += [f"{element}* {name}", f"i64 {name}_width"]
             arguments.append(f"Table<{element}>{{{name}, {name}_width}}")
         else:
-            parameters.append(
-                f"{SCALARS[VECTORS[kind]]}* {name}" if kind in VECTORS else f"{SCALARS[kind]} {name}"
-            )
+            parameters.append(f"{SCALARS[VECTORS[kind]]}* {name}" if kind in VECTORS else f"{SCALARS[kind]} {name}")
             arguments.append(name)
     return (
         f"{_preamble({'body': formula})}KERNEL(THREADS) each({', '.join(parameters)}) {{\n"

@@ -115,9 +115,7 @@ class _Translator:
         body = self.block(self.definition.body)
         self.require(out.result is NOTHING or self.returns(self.definition.body), "a path does not return")
         parameters = ", ".join(self.declare(name) for name in out.parameters)
-        local = "".join(
-            f"{self.declare(name)}{{}};\n" for name in self.variables if name not in out.parameters
-        )
+        local = "".join(f"{self.declare(name)}{{}};\n" for name in self.variables if name not in out.parameters)
         head = f"__device__ __forceinline__ {self.spell(out.result)} {out.name}({parameters})"
         out.definitions[f"{head} {{\n{local}{body}\n}}"] = None
         return out
@@ -183,14 +181,10 @@ class _Translator:
                 return f"if ({self.typed(test, bool)}) {self.block(then)} else {self.block(otherwise)}"
             case ast.While(test, body, []):
                 return f"while ({self.typed(test, bool)}) {self.block(body)}"
-            case ast.For(
-                ast.Name() as target, ast.Call(ast.Name("range"), [_] | [_, _] as bounds, []), body, []
-            ):
+            case ast.For(ast.Name() as target, ast.Call(ast.Name("range"), [_] | [_, _] as bounds, []), body, []):
                 start, stop = ["0", *(self.typed(bound, int) for bound in bounds)][-2:]
                 step = self.assign(target, Typed("at", int))
-                return (
-                    f"for (i64 at = {start}, stop = {stop}; at < stop; ++at) {{ {step} {self.block(body)} }}"
-                )
+                return f"for (i64 at = {start}, stop = {stop}; at < stop; ++at) {{ {step} {self.block(body)} }}"
             case ast.Break() | ast.Continue():
                 return f"{type(node).__name__.lower()};"
         self.refuse("unsupported statement", node)
@@ -241,9 +235,7 @@ class _Translator:
             case ast.Compare(left, [comparison], [right]):
                 return Typed(self.operate(node, comparison, left, right).code, bool)
             case ast.BoolOp(connective, [first, *rest]):
-                return self.operate(
-                    node, connective, first, ast.BoolOp(connective, rest) if rest[1:] else rest[0]
-                )
+                return self.operate(node, connective, first, ast.BoolOp(connective, rest) if rest[1:] else rest[0])
             case ast.IfExp(test, then, otherwise):
                 code, kind = self.expression(then)
                 self.require(kind in SCALARS, "only scalars may be chosen", node)

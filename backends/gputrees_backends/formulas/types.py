@@ -35,7 +35,5 @@ def literal(value: object) -> Typed | None:
     if type(value) is int and -(2**63) < value < 2**63:
         return Typed(f"({value}ll)", int)
     if type(value) is float:
-        return Typed(
-            f"({value.hex()})" if math.isfinite(value) else f"bits_float({float_bits(value)}ll)", float
-        )
+        return Typed(f"({value.hex()})" if math.isfinite(value) else f"bits_float({float_bits(value)}ll)", float)
     return None

@@ -61,9 +61,7 @@ def find_splits(
             if not node[OPEN]:
                 continue
             context = formula_prepare(node, pointer(scales, node[TREE] * scales.shape[1]), pointer(rules, 0))
-            for feature in range(
-                group * FEATURES_PER_TASK, min((group + 1) * FEATURES_PER_TASK, feature_count)
-            ):
+            for feature in range(group * FEATURES_PER_TASK, min((group + 1) * FEATURES_PER_TASK, feature_count)):
                 offset, bin_count = 2 * columns[feature, OFFSET], columns[feature, BIN_COUNT]
                 cells = pointer(histograms, index * words + offset)
                 if node[SOURCE] >= 0:
@@ -87,9 +85,7 @@ def find_splits(
                 _pick(pointer(candidates, index * feature_count * CANDIDATE_FIELDS), feature_count, node)
                 feature = node[FEATURE]
                 if node[GAIN] and columns[feature, CATEGORICAL]:
-                    context = formula_prepare(
-                        node, pointer(scales, node[TREE] * scales.shape[1]), pointer(rules, 0)
-                    )
+                    context = formula_prepare(node, pointer(scales, node[TREE] * scales.shape[1]), pointer(rules, 0))
                     cells = pointer(histograms, index * words + 2 * columns[feature, OFFSET])
                     members = pointer(sets, index * sets.shape[1])
                     _write_set(context, cells, columns[feature, BIN_COUNT], node, members)
@@ -117,12 +113,7 @@ def _scan_numbers(context: Any, cells: Pointer, bin_count: int, best: Pointer) -
                 at = 0
                 while gains[at] != top:
                     at += 1
-                best[GAIN], best[LEFT_VALUE], best[LEFT_MASS], best[BIN] = (
-                    top,
-                    values[at],
-                    masses[at],
-                    start + at,
-                )
+                best[GAIN], best[LEFT_VALUE], best[LEFT_MASS], best[BIN] = (top, values[at], masses[at], start + at)
                 best[MISSING_LEFT] = missing_left if has_missing else NO_MISSING
     if best[GAIN]:
         following = best[BIN] + 1

@@ -5,29 +5,14 @@ import numpy as np
 from gputrees_backends.cpu.intrinsics import bits_float, fetch_add, fetch_max, float_bits, on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT
 from gputrees_backends.cpu.kernels.tasks import TILE, claim
-from gputrees_backends.layout import (
-    END,
-    FIRST_TALLY,
-    MASS,
-    MASS_PEAK,
-    NODE_FIELDS,
-    TALLY_FIELDS,
-    VALUE,
-    VALUE_PEAK,
-)
+from gputrees_backends.layout import END, FIRST_TALLY, MASS, MASS_PEAK, NODE_FIELDS, TALLY_FIELDS, VALUE, VALUE_PEAK
 from gputrees_backends.protocol import Array
 
 formula_couple = formula_derive = formula_tally = formula_quantize = formula_in_sample = SLOT
 
 
 def differentiate(
-    tasks: Array,
-    scores: Array,
-    targets: Array,
-    weights: Array,
-    weight_step: int,
-    statistics: Array,
-    tallies: Array,
+    tasks: Array, scores: Array, targets: Array, weights: Array, weight_step: int, statistics: Array, tallies: Array
 ) -> None:
     """Without weights, `weights` is one tile of ones and `weight_step` is zero."""
     outputs, row_count = scores.shape
@@ -63,16 +48,11 @@ def survey(tasks: Array, statistics: Array, tallies: Array) -> None:
         if start >= row_count:
             return
         for tree in range(trees):
-            cells, totals = (
-                pointer(statistics, 2 * (tree * row_count + start)),
-                pointer(tallies, tree * TALLY_FIELDS),
-            )
+            cells, totals = (pointer(statistics, 2 * (tree * row_count + start)), pointer(tallies, tree * TALLY_FIELDS))
             value_peak, mass_peak = bits_float(totals[VALUE_PEAK]), bits_float(totals[MASS_PEAK])
             first = second = third = fourth = fifth = 0
             for row in range(min(span, row_count - start)):
-                tally = formula_tally(
-                    bits_float(cells[2 * row]), bits_float(cells[2 * row + 1]), value_peak, mass_peak
-                )
+                tally = formula_tally(bits_float(cells[2 * row]), bits_float(cells[2 * row + 1]), value_peak, mass_peak)
                 first += tally.first
                 second += tally.second
                 third += tally.third
@@ -105,10 +85,7 @@ def plant(
                 numbers[kept] = start + row
                 kept += sampled[row]
         for tree in range(trees):
-            cells, root = (
-                pointer(statistics, 2 * (tree * row_count + start)),
-                pointer(roots, tree * NODE_FIELDS),
-            )
+            cells, root = (pointer(statistics, 2 * (tree * row_count + start)), pointer(roots, tree * NODE_FIELDS))
             tree_scales = pointer(scales, tree * scales.shape[1])
             value = mass = 0
             for row in range(size):

@@ -59,7 +59,7 @@ HELPER Word turned(Word word, int turn) {
 // A block owns one word's features over one tile of `rows`, and serves each node to be built that overlaps the tile;
 // so a level needs no plan. A thread owns a row at a time. Lanes take a word's features in different orders, and a
 // shared cell is at code * CODES + feature, so few lanes meet in a bank even when all rows have the same codes.
-KERNEL(HISTOGRAM_THREADS) build_histograms(
+KERNEL(HISTOGRAM_THREADS, 2) build_histograms(
     const Word* __restrict__ by_row, i64 row_count, const i64* __restrict__ columns, i64 feature_count,
     const Cell* __restrict__ statistics, const u32* __restrict__ rows, i64 tile, const i64* __restrict__ nodes,
     i64 node_count, Cell* histograms, i64 cell_count) {
@@ -96,12 +96,14 @@ KERNEL(HISTOGRAM_THREADS) build_histograms(
       for (int step = 0; step < CODES; ++step) {
         const int place = step ^ turn;
         const u32 code = (Code)(codes.parts[step / CODES_PER_PART] >> (place % CODES_PER_PART * CODE_BITS));
-        if (on_chip >> place & 1) {
-          add_shared(values + code * CODES + place, cell.value);
-          add_shared(masses + code * CODES + place, cell.mass);
-        } else if (place < present) {
-          add_global(histogram + word_columns[place * COLUMN_FIELDS + OFFSET] + code, cell);
-        }
+        if (!(on_chip >> place & 1)) continue;
+        add_shared(values + code * CODES + place, cell.value);
+        add_shared(masses + code * CODES + place, cell.mass);
+      }
+      for (u32 rest = ((1u << present) - 1) & ~on_chip; rest; rest &= rest - 1) {
+        const int place = __ffs(rest) - 1;
+        const Code code = ((const Code*)(by_row + row * words + word))[place];
+        add_global(histogram + word_columns[place * COLUMN_FIELDS + OFFSET] + code, cell);
       }
     }
     if (!on_chip) continue;

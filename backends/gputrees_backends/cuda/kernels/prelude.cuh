@@ -4,7 +4,8 @@ using i64 = long long;
 using u64 = unsigned long long;
 using u32 = unsigned int;
 
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+// Takes the threads in a block and, optionally, the blocks that must fit on a multiprocessor.
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 #define HELPER __device__ __forceinline__
 #ifndef DYNAMIC_SHARED
 #define DYNAMIC_SHARED(type, name) extern __shared__ type name[]

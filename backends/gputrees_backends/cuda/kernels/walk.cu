@@ -2,10 +2,11 @@
 
 // A thread owns one output of one row. It walks several trees side by side so that their loads overlap, and adds
 // their leaves in order. A warp's rows are consecutive and share the trees' upper steps.
-KERNEL(THREADS) add_trees(const Step* __restrict__ steps, const double* __restrict__ values,
-                          const i64* __restrict__ roots, i64 tree_count, const i64* __restrict__ sets, i64 depth,
-                          const Value* __restrict__ block, i64 row_step, i64 column_step, i64 row_count,
-                          double* __restrict__ scores, i64 score_step, i64 output_step, i64 outputs) {
+KERNEL(THREADS, 4) add_trees(
+    const Step* __restrict__ steps, const double* __restrict__ values,
+    const i64* __restrict__ roots, i64 tree_count, const i64* __restrict__ sets, i64 depth,
+    const Value* __restrict__ block, i64 row_step, i64 column_step, i64 row_count,
+    double* __restrict__ scores, i64 score_step, i64 output_step, i64 outputs) {
   constexpr int ABREAST = 4;
   const i64 row = blockIdx.x / outputs * THREADS + threadIdx.x, output = blockIdx.x % outputs;
   if (row >= row_count) return;

@@ -1,6 +1,6 @@
 // Work that the 32 lanes of a warp do together. Every lane must make the call.
 
-constexpr u32 ALL_LANES = 0xffffffffu;
+[[maybe_unused]] constexpr u32 ALL_LANES = 0xffffffffu;
 
 HELPER int lane_index() { return threadIdx.x % WARP; }
 HELPER i64 warp_index() { return thread_index() / WARP; }

@@ -1,0 +1,71 @@
+"""Times gputrees beside the peers that are installed, and its CPU beside its GPU. Prints Markdown."""
+
+import argparse
+import os
+import platform
+from importlib import import_module
+
+from bench import contenders, tables
+from bench.measure import Result, measure
+
+DEFAULT_TABLES = ["1000000x28", "100000x200", "10000x28", "flights", "adult", "california_housing", "letter"]
+
+
+def add_shape_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--depth", type=int, default=6, help="0 for no limit")
+    parser.add_argument("--leaves", type=int, default=0, help="0 for no limit")
+
+
+def shape_of(options: argparse.Namespace) -> contenders.Shape:
+    return contenders.Shape(options.rounds, options.depth or None, options.leaves or None)
+
+
+def report(table: str, results: dict[str, Result]) -> str:
+    """Ratios are a contender's time over that of gputrees on the same device."""
+    lines = []
+    for name, result in results.items():
+        ours = results.get(f"gputrees-{name.split('-')[1]}", result)
+        fit = f"{result.fit_seconds:.3f} | {result.fit_seconds / ours.fit_seconds:.2f}"
+        predict = f"{result.predict_seconds:.4f} | {result.predict_seconds / ours.predict_seconds:.2f}"
+        lines.append(f"| {table} | {name} | {fit} | {predict} | {result.error:.5g} | {result.peak_bytes / 2**20:.0f} |")
+    if (cpu := results.get("gputrees-cpu")) and (cuda := results.get("gputrees-cuda")):
+        fit, predict = cpu.fit_seconds / cuda.fit_seconds, cpu.predict_seconds / cuda.predict_seconds
+        verdict = "models equal" if cpu.fingerprint == cuda.fingerprint else "MODELS DIFFER"
+        lines.append(f"| {table} | speed-up of cuda over cpu | | {fit:.2f} | | {predict:.2f} | {verdict} | |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help="ROWSxCOLUMNS[xCLASSES], 0 classes for regression, or a real table")
+    parser.add_argument("--only", nargs="+", choices=list(contenders.CONTENDERS), default=list(contenders.CONTENDERS))
+    parser.add_argument("--repeats", type=int, default=3, help="the best is reported")
+    parser.add_argument("--seed", type=int, default=0)
+    add_shape_options(parser)
+    options = parser.parse_args()
+    if absent := [table for table in options.tables if not tables.is_available(table)]:
+        parser.error(f"{absent} are neither shapes nor Parquet files in GPUTREES_DATA")
+    names = [name for name in contenders.installed() if name in options.only]
+    modules = dict.fromkeys(contenders.CONTENDERS[name] for name in names)
+    print(", ".join(f"{module} {import_module(module).__version__}" for module in modules))
+    print(f"{os.cpu_count()} {platform.machine()} cores; {shape_of(options)}; best of {options.repeats}\n")
+    print("| table | library | fit, s | ratio | predict, s | ratio | held-out error | peak host MiB |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    differ = False
+    for table in options.tables or filter(tables.is_available, DEFAULT_TABLES):
+        results, refusals = {}, []
+        for name in names:
+            try:
+                results[name] = measure(name, table, shape_of(options), options.repeats, options.seed)
+            except Exception as error:
+                if name.startswith("gputrees"):
+                    raise
+                refusals.append(f"| {table} | {name} | refused: {str(error).splitlines()[0][:90]} | | | | | |")
+        print(text := report(table, results), *refusals, sep="\n", flush=True)
+        differ |= "DIFFER" in text
+    raise SystemExit(differ)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""The tables that benchmarks use: synthetic ones of any shape, and real ones from the folder GPUTREES_DATA."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+# ROWSxCOLUMNS has two classes; ROWSxCOLUMNSx7 has seven; ROWSxCOLUMNSx0 is a regression.
+SYNTHETIC = re.compile(r"(\d+)x(\d+)(?:x(\d+))?")
+REGRESSIONS = {"ames", "bike_sharing", "california_housing", "insurance_claims"}
+HELD_OUT_ROWS = 100_000
+
+
+class Split(NamedTuple):
+    X: Any
+    X_new: Any
+    y: Any
+    y_new: Any
+    is_regression: bool
+
+
+def is_available(name: str) -> bool:
+    return bool(SYNTHETIC.fullmatch(name)) or _path(name).is_file()
+
+
+def load(name: str, seed: int = 0) -> Split:
+    """Return a table's training and held-out rows. Text columns become categories, which the peers need."""
+    if shape := SYNTHETIC.fullmatch(name):
+        rows, classes = int(shape[1]), int(shape[3] or 2)
+        X, y = synthetic(rows + min(rows, HELD_OUT_ROWS), int(shape[2]), classes, seed)
+        return Split(X[:rows], X[rows:], y[:rows], y[rows:], classes == 0)
+    import pandas as pd
+
+    frame = pd.read_parquet(_path(name))
+    y = frame.pop("target").to_numpy()
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    y = y.astype(float) if name in REGRESSIONS else np.unique(y, return_inverse=True)[1]
+    return Split(*train_test_split(frame, y, test_size=0.2, random_state=seed), name in REGRESSIONS)
+
+
+def _path(name: str) -> Path:
+    return Path(os.environ.get("GPUTREES_DATA", "")) / f"{name}.parquet"
+
+
+def synthetic(rows: int, columns: int, classes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Normal float32 features, and a noisy target of smooth effects and interactions among up to 24 of them."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, columns), dtype=np.float32)
+    used = np.ascontiguousarray(X[:, :24].T)
+    signals = np.zeros((classes if classes > 2 else 1, rows), np.float32)
+    for term in range(max(30, 4 * classes)):
+        smooth, gate, wave = used[rng.integers(len(used), size=3)]
+        height, centre, step, swing = rng.standard_normal(4, dtype=np.float32)
+        signals[term % len(signals)] += height * np.tanh(smooth - centre) * (gate > step) + swing * np.sin(2 * wave) / 3
+    signals = 2 * (signals - signals.mean(axis=1, keepdims=True)) / signals.std(axis=1, keepdims=True)
+    if classes > 2:
+        return X, np.argmax(signals + rng.gumbel(size=signals.shape), axis=0)
+    noisy = signals[0] + rng.logistic(size=rows)
+    return X, noisy if classes == 0 else (noisy > 0).astype(np.int64)

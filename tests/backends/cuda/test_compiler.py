@@ -1,0 +1,50 @@
+import re
+from importlib.resources import files
+
+import pytest
+
+from gputrees_backends.cuda import compiler
+from tests.emulator.build import kernel_names
+from tests.support import unavailable
+from tests.workload import exercise
+
+TINY_KERNEL = 'extern "C" __global__ void touch(int* out) { *out = 1; }'
+
+
+@pytest.fixture(autouse=True)
+def nvrtc():
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        unavailable(f"NVRTC is not installed: {error}")
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
+def test_every_kernel_compiles_without_spills_or_warnings(emulator, architecture):
+    exercise("cuda")
+    compiled = set()
+    for source in emulator.sources:
+        log = compiler.compile_source(source, architecture).log
+        assert "warning" not in log
+        usage = re.findall(r"properties for (\w+)\s+.*?(\d+) bytes stack frame, (\d+) bytes spill stores", log)
+        assert sorted(usage) == sorted((name, "0", "0") for name in kernel_names(source))
+        compiled |= set(kernel_names(source))
+    written = [kernel_names(file.read_text()) for file in files("gputrees_backends.cuda").joinpath("kernels").iterdir()]
+    assert compiled >= {"each", *(name for names in written for name in names)}
+
+
+def test_a_source_is_compiled_once_for_each_architecture(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUTREES_CACHE_DIR", str(tmp_path / "new"))
+    paths = {compiler.cubin(TINY_KERNEL, architecture) for architecture in (80, 90)}
+    monkeypatch.delattr(compiler, "compile_source")
+    assert compiler.cubin(TINY_KERNEL, 90).read_bytes().startswith(b"\x7fELF")
+    assert set((tmp_path / "new").iterdir()) == paths
+    assert len(paths) == 2
+
+
+def test_a_compile_error_carries_the_log():
+    with pytest.raises(compiler.CompileError, match="nonesuch"):
+        compiler.compile_source(TINY_KERNEL.replace("= 1", "= nonesuch"), 90)

@@ -1,0 +1,28 @@
+import numpy as np
+
+from gputrees import GradientBoostingClassifier
+from gputrees.data.inputs import read_input
+from gputrees_backends.cpu.backend import CpuBackend
+from tests import oracles
+from tests.support import classes_of, messy_table
+
+
+def test_scores_are_the_start_plus_each_trees_leaf_in_order(device):
+    X, signal = messy_table(1500, levels=150)
+    model = GradientBoostingClassifier(n_estimators=7, categorical_features=[3, 4], max_leaf_nodes=9, device=device)
+    trees = model.fit(X, classes_of(signal, 3)).trees_
+    new, _ = messy_table(301, seed=1, levels=170)
+    new[::7, 0], new[1::7, 2], new[2::7, 2] = np.inf, -np.inf, np.nan
+    new[3::7, trees.feature[trees.set_start < 0][0]] = trees.threshold[trees.set_start < 0][0]
+    table = model.schema_.read(read_input(new), "the test").read(CpuBackend(), slice(None), slice(None))
+    expected = np.tile(model.start_scores_, (len(new), 1))
+    for tree, root in enumerate(trees.roots):
+        expected[:, tree % 3] += [trees.value[oracles.leaf_of(trees, root, row)] for row in table]
+    assert (trees.set_start >= 0).any()
+    np.testing.assert_array_equal(model.decision_function(new), expected)
+
+
+def test_an_empty_batch_gives_an_empty_result(device):
+    X, signal = messy_table(100)
+    model = GradientBoostingClassifier(n_estimators=1, device=device).fit(X, classes_of(signal, 3))
+    assert (model.predict(X[:0]).shape, model.predict_proba(X[:0]).shape) == ((0,), (0, 3))

@@ -1,0 +1,28 @@
+"""Small fits that between them launch every kernel in every variant. The compile and sanitizer checks run them."""
+
+import numpy as np
+
+from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
+from tests.support import classes_of, messy_table
+
+
+def exercise(device):
+    """Return all the predictions."""
+    X, signal = messy_table(700)
+    many_levels, _ = messy_table(700, levels=600)
+    weights = np.random.default_rng(0).integers(0, 4, len(X))
+    common = {"n_estimators": 2, "device": device, "random_state": 0}
+    plain = GradientBoostingRegressor(max_depth=4, **common)
+    binary = GradientBoostingClassifier(categorical_features=[3, 4], max_leaf_nodes=5, subsample=0.8, **common)
+    wide = GradientBoostingClassifier(categorical_features=[3, 4], max_depth=3, max_features=4, max_bins=700, **common)
+    fine = GradientBoostingRegressor(max_bins=None, max_depth=2, **common)
+    single = X.astype(np.float32)
+    long_column = np.random.default_rng(0).normal(size=(66_000, 1))  # more values than 16 bits can code
+    return [
+        plain.fit(single, signal).predict(single),
+        plain.fit(X, signal).predict(X),
+        binary.fit(X, signal > 1, weights).predict_proba(X),
+        wide.fit(many_levels, classes_of(signal, 3)).predict_proba(many_levels),
+        fine.fit(X, signal).predict(X),
+        fine.fit(long_column, np.sin(long_column[:, 0])).predict(long_column[:100]),
+    ]
