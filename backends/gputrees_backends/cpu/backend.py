@@ -1,5 +1,6 @@
 """The protocol's operations on NumPy arrays. The work estimates, in nanoseconds, only set the thread count."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 from gputrees_backends import layout
 from gputrees_backends.arrays import to_host
 from gputrees_backends.cpu import threads
-from gputrees_backends.cpu.bind import bind
 from gputrees_backends.cpu.kernels import binning, routes, splits, statistics, tasks
 from gputrees_backends.cpu.kernels.histograms import GROUP, STRIDE, build_histograms
 from gputrees_backends.protocol import (
@@ -32,12 +32,12 @@ UNIT_WEIGHTS = np.ones(tasks.TILE)
 
 @cache
 def _compiled(kernel: Formula, slots: Any = None) -> Any:
-    return bind(kernel, slots._asdict() if slots else {})
+    return threads.for_team(kernel, slots._asdict() if slots else {})
 
 
 @cache
 def _compiled_each(formula: Formula) -> Any:
-    return bind(tasks.each, {"body": formula})
+    return threads.for_team(tasks.each, {"body": formula})
 
 
 def _strided(table: Array, *, writeable: bool = False) -> tuple[Array, int, int]:
@@ -77,13 +77,9 @@ class CpuBackend:
         self._run(_compiled_each(formula), count * cost, count, span, arguments)
 
     def sort_rows(self, table: Array) -> Array:
-        unsorted = iter(list(table))
-
-        def sort(_: Array) -> None:
-            for row in unsorted:
-                row.sort()
-
-        self._run(sort, 5 * table.size)
+        count = min(len(table), threads.threads_for(table.size / 10, self.threads))  # starting a thread is dear
+        with ThreadPoolExecutor(count) as pool:
+            list((pool.map if count > 1 else map)(np.ndarray.sort, np.array_split(table, count)))
         return table
 
     def encode(self, encoder: Encoder, block: Array, columns: Array, edges: Array, codes: Array) -> None:

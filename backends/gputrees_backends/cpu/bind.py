@@ -30,12 +30,12 @@ OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _inlined: dict[str, Any] = {}
 
 
-def bind(kernel: Formula, slots: Mapping[str, Formula]) -> Any:
-    """Return `kernel`, to be compiled or loaded at its first call, with `formula_<slot>` filled in."""
+def bind(entry: Formula, slots: Mapping[str, Formula], kernel: Formula | None = None) -> Any:
+    """Return `entry`, to be compiled or loaded at its first call, with each `formula_<slot>` and `kernel` filled in."""
     for formula in slots.values():
         translate(formula)  # refuses what a GPU would compute differently
-    copy, digest = _rebuild(kernel, {f"formula_{slot}": formula for slot, formula in slots.items()})
-    copy.__qualname__ = f"{kernel.__name__}_{digest}"
+    copy, digest = _rebuild(entry, {"kernel": kernel} | {f"formula_{slot}": formula for slot, formula in slots.items()})
+    copy.__qualname__ = f"{(kernel or entry).__name__}_{digest}"
     return numba.njit(copy, cache=True, nogil=True, **OPTIONS)
 
 
@@ -44,7 +44,7 @@ def _file_digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
-def _rebuild(function: Formula, slots: Mapping[str, Formula]) -> tuple[FunctionType, str]:
+def _rebuild(function: Formula, slots: Mapping[str, Any]) -> tuple[FunctionType, str]:
     """Copy `function` with its callees compiled, and hash all that decides its machine code."""
     code, scope = function.__code__, dict(function.__globals__)
     reached = [function.__qualname__, *map(_file_digest, (code.co_filename, intrinsics.__file__, __file__))]

@@ -1,5 +1,6 @@
 """Machine operations that Numba has no words for, in portable LLVM IR."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -84,6 +85,61 @@ def _atomic(operation: str) -> Any:
 fetch_add = _atomic("add")
 fetch_max = _atomic("max")
 exchange = _atomic("xchg")
+
+
+@_intrinsic
+def read_shared(typing: Any, base: Any, offset: Any) -> Definition:
+    """Read an int64 that another thread may be changing."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)
+
+    return types.int64(base, types.int64), generate
+
+
+@_intrinsic
+def replace_if(typing: Any, base: Any, offset: Any, expected: Any, new: Any) -> Definition:
+    """Atomically replace an int64 if it is as expected, and tell whether it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.extract_value(builder.cmpxchg(address, *arguments[2:], "acq_rel", "acquire"), 1)
+
+    return types.boolean(base, types.int64, types.int64, types.int64), generate
+
+
+give_way: Any = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
+
+
+@_intrinsic
+def package_call(typing: Any, function: Any, arguments: Any) -> Definition:
+    """Return two addresses from which `make_call` calls function(*arguments), while the caller is still running."""
+    call = function.get_call_type(typing, tuple(arguments), {})
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        packed = cgutils.alloca_once_value(builder, given[1])
+        kind = context.call_conv.get_function_type(types.none, [types.int64])
+        entry = ir.Function(builder.module, kind, builder.module.get_unique_name("packaged_call"))
+        entry.linkage = "internal"
+        inner = ir.IRBuilder(entry.append_basic_block())
+        (address,) = context.call_conv.get_arguments(entry)
+        values = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(address, packed.type)), len(arguments))
+        context.get_function(function, call)(inner, values)
+        context.call_conv.return_native_none(inner)
+        addresses = [builder.ptrtoint(target, ir.IntType(64)) for target in (entry, packed)]
+        return context.make_tuple(builder, signature.return_type, addresses)
+
+    return types.UniTuple(types.int64, 2)(function, arguments), generate
+
+
+@_intrinsic
+def make_call(typing: Any, entry: Any, packed: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        kind = context.call_conv.get_function_type(types.none, [types.int64])
+        target = builder.inttoptr(given[0], kind.as_pointer())
+        context.call_conv.call_function(builder, target, types.none, [types.int64], [given[1]])
+
+    return types.void(types.int64, types.int64), generate
 
 
 @_intrinsic

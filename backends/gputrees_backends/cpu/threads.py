@@ -1,30 +1,64 @@
 """Runs a kernel on several threads.
 
-Numba's own pools either break after a fork or abort when two threads call in; a standard pool does neither.
+Numba's own pools either break after a fork or abort when two threads call in. A standard pool does neither, but takes
+longer to wake than a small table's kernels take to run. So helpers here stay awake for a moment after each kernel.
 """
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from functools import cache
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any
 
 import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-# Nanoseconds of work that repay waking one more thread.
-WORK_PER_THREAD = 60_000
+from gputrees_backends.cpu.bind import bind
+from gputrees_backends.cpu.kernels.team import BOARD_WORDS, assist, lead
+from gputrees_backends.protocol import Formula
+
+# Nanoseconds of work that repay one more thread.
+WORK_PER_THREAD = 10_000
 MOST_THREADS = 1024
+# Times that an idle helper offers its core to other threads before it sleeps: a fraction of a millisecond.
+PATIENCE = 2000
+
+
+class Team:
+    """Helper threads, started as they are needed, that serve one caller at a time."""
+
+    def __init__(self) -> None:
+        self.board = np.zeros(BOARD_WORDS, np.int64)
+        self.size = 0
+        self.sleepers: list[SimpleQueue[None]] = []
+
+    def wake(self, helpers: int) -> None:
+        while self.size < helpers:
+            Thread(target=self._serve, args=(_assist(),), name="gputrees", daemon=True).start()
+            self.size += 1
+        while self.size - len(self.sleepers) < helpers:
+            self.sleepers.pop().put(None)
+
+    def _serve(self, compiled: Any) -> None:
+        bell: SimpleQueue[None] = SimpleQueue()
+        while True:
+            compiled(self.board, PATIENCE)
+            self.sleepers.append(bell)
+            bell.get()
+
+
+_free_teams: list[Team] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_teams.clear)
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_THREADS, "gputrees")  # starts threads only as they are needed
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def _assist() -> Any:
+    compiled = bind(assist, {})
+    compiled(np.zeros(BOARD_WORDS, np.int64), 0)  # here, since a helper must not hold Numba's lock across a fork
+    return compiled
 
 
 @cache
@@ -45,13 +79,19 @@ def threads_for(work: float, limit: int) -> int:
     return max(1, min(limit, int(work // WORK_PER_THREAD)))
 
 
-def run(kernel: Callable[..., None], threads: int, *arguments: Any) -> None:
+def for_team(kernel: Formula, slots: Mapping[str, Formula]) -> Any:
+    """Bind a kernel for `run`."""
+    return bind(lead, slots, kernel)
+
+
+def run(kernel: Any, threads: int, *arguments: Any) -> None:
     """Call `kernel(tasks, *arguments)` on this thread and its helpers. `tasks` holds their counters."""
-    tasks = np.zeros(2, np.int64)
-    helpers = [_pool().submit(kernel, tasks, *arguments) for _ in range(threads - 1)]
     try:
-        kernel(tasks, *arguments)
+        team = _free_teams.pop()
+    except IndexError:
+        team = Team()
+    try:
+        team.wake(threads - 1)
+        kernel(team.board, threads - 1, arguments)
     finally:
-        for helper in helpers:
-            if not helper.cancel():  # one that has not started would find no task left
-                helper.result()
+        _free_teams.append(team)
