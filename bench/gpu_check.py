@@ -29,7 +29,7 @@ import gputrees
 from gputrees_backends.cuda import runtime
 gpu = runtime.open_gpu(None)
 print(cupy.cuda.runtime.getDeviceProperties(gpu.index)["name"].decode(), f"sm_{gpu.architecture}")
-print("driver", cupy.cuda.runtime.driverGetVersion(), "NVRTC", nvrtc.nvrtcVersion()[1:], "Python", sys.version.split()[0])
+print("driver", cupy.cuda.runtime.driverGetVersion(), "NVRTC", nvrtc.nvrtcVersion()[1:], "Python", sys.version)
 print(*(f"{module.__name__} {module.__version__}" for module in (gputrees, cupy, numba, numpy)), sep=", ")
 """
 SMALL_FITS = [PYTHON, "-c", "from tests.workload import exercise; exercise('cuda')"]

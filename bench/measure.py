@@ -61,6 +61,6 @@ def _measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed:
         started = time.perf_counter()
         predicted = contenders.predict(model, split)
         predictions.append(time.perf_counter() - started)
-    parts = [predicted, *(model.trees_.__getstate__().values() if name.startswith("gputrees") else [])]
+    parts = [predicted, *(vars(model.trees_).values() if name.startswith("gputrees") else [])]
     fingerprint = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
     return Result(min(fits), min(predictions), contenders.held_out_error(predicted, split), min(peaks), fingerprint)

@@ -63,7 +63,10 @@ class Routing(NamedTuple):
 
     feature_of: Callable[[int], int]  # (link)
     child_of: Callable[[int], int]  # (link) -> the left child; the right one follows it
-    goes_right: Callable[[int, int, Any, Ints], bool]  # (bound, link, the row's int code or float value, sets)
+    goes_right: Callable[[int, int, int, Ints], bool]  # (bound, link, the row's code, sets)
+    by_set: Callable[[int], bool]  # (link)
+    # A step that is not by set goes right when code - shift, wrapped to unsigned, is above bound - shift.
+    shift_of: Callable[[int], int]  # (link)
 
 
 class Bins(NamedTuple):
@@ -98,7 +101,7 @@ class Walk(NamedTuple):
     steps: Array  # (nodes, 2)
     values: Array  # (nodes,)
     roots: Array  # (trees,)
-    sets: Array  # the words of the category sets
+    sets: Array  # a table, read as one run of words
     depth: int  # of the deepest leaf
 
 
@@ -179,5 +182,8 @@ class Backend(Protocol):
         order. A pair of children of which neither is open stays empty.
         """
 
-    def add_trees(self, routing: Routing, walk: Walk, block: Array, scores: Array) -> None:
-        """Add to scores[row, output] the leaves that block[row] reaches, tree by tree. Both take any strides."""
+    def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
+        """Add to scores[output, row] the leaves that codes[:, row] reaches, tree by tree.
+
+        `scores` may be a slice of a longer table's rows.
+        """

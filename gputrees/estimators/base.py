@@ -1,6 +1,7 @@
 """What every estimator shares: checked input, a schema, a device, and a fit that lands whole or not at all."""
 
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,11 +12,16 @@ from gputrees.data.inputs import Input, read_input
 from gputrees.data.schema import Schema
 from gputrees.data.tables import Table
 from gputrees.estimators.parameters import Accepts, check_parameters
+from gputrees.model.prediction import Predictor, prepare
+from gputrees.model.trees import Trees
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Backend
 
 # A cell's mass holds a count of rows and a hessian in 63 bits.
 MOST_ROWS = 2**30 - 1
+
+# Kept beside the estimators, not in them, so that predicting changes neither their state nor their pickles.
+_predictors: WeakKeyDictionary[Trees, Predictor] = WeakKeyDictionary()
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
@@ -26,6 +32,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
     random_state: Any
     schema_: Schema
+    trees_: Trees
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,6 +65,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _require_fitted(self) -> None:
         if "schema_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _predictor(self) -> Predictor:
+        if self.trees_ not in _predictors:
+            _predictors[self.trees_] = prepare(self.trees_, self.schema_.category_counts)
+        return _predictors[self.trees_]
 
     def _read_for_prediction(self, X: Any, passes: int) -> tuple[Backend, Table]:
         table = self.schema_.read(read_input(X), type(self).__name__)

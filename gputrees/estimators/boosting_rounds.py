@@ -45,11 +45,11 @@ def boost(
     batch = newton.new_batch(backend, len(start), table.row_count, rules)
     grower, harvest = Grower(backend, table, recipe.settings, newton, len(start)), Harvest(backend, table)
     rows = backend.receive(targets), None if weights is None else backend.receive(weights)
-    scores = constant_scores(backend, start[:, None], (len(start), table.row_count))
+    scores = constant_scores(backend, start, table.row_count)
 
     for number in rounds:
         backend.differentiate(loss.objective, scores, *rows, batch)
         grown = grower.grow(batch, derive(recipe.seed, number))
-        backend.add_trees(grower.routing, grown.walk, by_column.T, scores.T)
+        backend.add_trees(grower.routing, grown.walk, by_column, scores)
         harvest.add(grown)
     return start, harvest.trees()

@@ -19,7 +19,6 @@ from gputrees.losses.base import Loss
 from gputrees.losses.log_loss import link_for, log_loss_for
 from gputrees.losses.squared_error import SQUARED_ERROR
 from gputrees.model.prediction import raw_scores
-from gputrees.model.trees import Trees
 from gputrees_backends.arrays import is_device_array, move_beside, to_host
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
@@ -28,7 +27,6 @@ from gputrees_backends.protocol import Array, Backend, HostArray
 class GradientBoosting(TreeEstimator):
     """What the regressor and the classifier share."""
 
-    trees_: Trees
     start_scores_: HostArray
 
     def __init__(
@@ -107,7 +105,7 @@ class GradientBoosting(TreeEstimator):
         self._require_fitted()
         backend, table = self._read_for_prediction(X, len(self.trees_.roots) * self.trees_.depth)
         with backend.activate():
-            return backend, raw_scores(backend, self.trees_, self.start_scores_, table)
+            return backend, raw_scores(backend, self._predictor(), self.start_scores_, table)
 
 
 def _with_default_loss(default: str) -> Any:
@@ -151,7 +149,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):  # type: igno
 
     def predict(self, X: Any) -> Array:
         """Return the predictions, of shape (n_samples,), on X's device."""
-        return move_beside(self._raw_scores(X)[1][:, 0], X)
+        return move_beside(self._raw_scores(X)[1][0, :], X)
 
 
 @with_shared_sections
@@ -193,12 +191,12 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):  # type: ig
     def decision_function(self, X: Any) -> Array:
         """Return raw scores on X's device: (n_samples,) log odds for two classes, else (n_samples, n_classes)."""
         _, scores = self._raw_scores(X)
-        return move_beside(scores[:, 0] if len(self.classes_) == 2 else scores, X)
+        return move_beside(scores[0, :] if len(self.classes_) == 2 else scores.T, X)
 
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities, of shape (n_samples, n_classes), on X's device."""
         backend, scores = self._raw_scores(X)
-        row_count, classes = scores.shape[0], len(self.classes_)
+        row_count, classes = scores.shape[1], len(self.classes_)
         with backend.activate():
             shares = backend.xp.empty((row_count, classes), dtype=backend.xp.float64, device=backend.device)
             backend.each(link_for(classes), row_count, scores, shares, classes, cost=5 * classes)
@@ -209,7 +207,7 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):  # type: ig
         backend, scores = self._raw_scores(X)
         xp = backend.xp
         with backend.activate():
-            best = xp.astype(scores[:, 0] > 0, xp.int64) if len(self.classes_) == 2 else xp.argmax(scores, axis=1)
+            best = xp.astype(scores[0, :] > 0, xp.int64) if len(self.classes_) == 2 else xp.argmax(scores, axis=0)
             if is_device_array(X) and self.classes_.dtype.kind in "biuf":
                 return move_beside(xp.take(backend.receive(self.classes_), best), X)
         return self.classes_[to_host(best)]

@@ -65,7 +65,7 @@ def _place_threshold(node: Ints, column: Ints, edges: Floats) -> None:
     high = node[NEXT_BIN]
     code = low
     if high == 0:
-        code = column[BIN_COUNT]
+        code = column[BIN_COUNT] - 1
         threshold = INFINITY
     elif column[EXACT] != 0:
         threshold = midpoint(edges[low - 1], edges[high - 1])

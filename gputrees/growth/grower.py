@@ -8,7 +8,7 @@ from gputrees.growth.histograms import Histograms, Reduce, on_one_machine
 from gputrees.growth.leaf_budget import enforce_budget
 from gputrees.growth.sampling import FOR_ROWS
 from gputrees.growth.settings import Settings
-from gputrees.model.routing import code_routing
+from gputrees.model.routing import routing_for
 from gputrees.numerics.hashing import derive
 from gputrees_backends import layout
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Fork, Quantizer, Walk
@@ -50,7 +50,7 @@ class Grower:
     ) -> None:
         xp, device = backend.xp, backend.device
         self.backend, self.table, self.settings, self.scoring = backend, table, settings, scoring
-        self.routing = code_routing(table.most_categories > 0)
+        self.routing = routing_for(table.most_categories > 0)
         self.histograms = Histograms(backend, table.bins, scoring.criterion, reduce)
         self.roots = xp.arange(tree_count, dtype=xp.int64, device=device)
         # Levels alternate between the two.

@@ -46,14 +46,17 @@ def derive_softmax(score: float, target: float, output: int, outputs: int, share
 
 
 def binary_probabilities(row: int, scores: FloatTable, probabilities: FloatTable, classes: int) -> None:
-    probabilities[row, 0] = sigmoid(-scores[row, 0])
-    probabilities[row, 1] = sigmoid(scores[row, 0])
+    probabilities[row, 0] = sigmoid(-scores[0, row])
+    probabilities[row, 1] = sigmoid(scores[0, row])
 
 
 def softmax_probabilities(row: int, scores: FloatTable, probabilities: FloatTable, classes: int) -> None:
-    normaliser = log_sum_exp(scores[row], 1, classes)
+    shares = probabilities[row]
     for output in range(classes):
-        probabilities[row, output] = exp(scores[row, output] - normaliser)
+        shares[output] = scores[output, row]
+    normaliser = log_sum_exp(shares, 1, classes)
+    for output in range(classes):
+        shares[output] = exp(shares[output] - normaliser)
 
 
 def log_shares(targets: HostArray, weights: HostArray | None) -> list[float]:
@@ -79,5 +82,5 @@ def log_loss_for(classes: int) -> Loss:
 
 
 def link_for(classes: int) -> Callable[[int, FloatTable, FloatTable, int], None]:
-    """Return the formula that turns a row of raw scores into a row of probabilities."""
+    """Return the formula that turns a row's column of raw scores into its row of probabilities."""
     return binary_probabilities if classes == 2 else softmax_probabilities

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gputrees.growth import fields
 from gputrees.growth.newton import Newton
 from gputrees.growth.settings import Settings
-from gputrees.model.routing import BY_SET, MISSING_RIGHT, code_routing, pack_link
+from gputrees.model.routing import BY_SET, MISSING_RIGHT, pack_link, routing_for
 from gputrees_backends import layout
 from gputrees_backends.protocol import Batch, Bins, Fork
 from tests import oracles
@@ -149,7 +149,7 @@ def test_partition_sends_each_row_to_its_side(backend, case):
         children[2 * pair, [layout.START, layout.END, layout.OPEN]] = (node[layout.START], node[layout.START], 1)
         children[2 * pair + 1, [layout.START, layout.END]] = node[layout.END]
     fork, target = (Fork(*map(backend.receive, (parents, split, children))), backend.receive(np.zeros_like(level.rows)))
-    backend.partition(code_routing(True), level.bins, fork, backend.receive(sets), backend.receive(level.rows), target)
+    backend.partition(routing_for(True), level.bins, fork, backend.receive(sets), backend.receive(level.rows), target)
 
     children, target = backend.download(fork.children), backend.download(target)
     for pair, index in enumerate(split):

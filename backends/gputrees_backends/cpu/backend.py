@@ -10,8 +10,10 @@ import numpy as np
 from gputrees_backends import layout
 from gputrees_backends.arrays import to_host
 from gputrees_backends.cpu import threads
-from gputrees_backends.cpu.kernels import binning, routes, splits, statistics, tasks
+from gputrees_backends.cpu.kernels import binning, splits, statistics, tasks
 from gputrees_backends.cpu.kernels.histograms import GROUP, STRIDE, build_histograms
+from gputrees_backends.cpu.kernels.partition import partition
+from gputrees_backends.cpu.kernels.walk import add_trees
 from gputrees_backends.protocol import (
     Array,
     Batch,
@@ -136,10 +138,10 @@ class CpuBackend:
         self._run(_compiled(splits.find_splits, criterion), 1.5 * len(nodes) * bins.cell_count, *arguments)
 
     def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
-        kernel = _compiled(routes.partition, routing)
+        kernel = _compiled(partition, routing)
         self._run(kernel, rows.size, bins.by_column, *fork, sets, rows, target)
 
-    def add_trees(self, routing: Routing, walk: Walk, block: Array, scores: Array) -> None:
-        wide = 0.0 if block.dtype.kind == "f" else 0
-        arguments = (*walk, *_strided(block), len(block), *_strided(scores, writeable=True), scores.shape[1], wide)
-        self._run(_compiled(routes.add_trees, routing), len(block) * len(walk.roots) * walk.depth, *arguments)
+    def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
+        target, score_step, _ = _strided(scores, writeable=True)
+        work = codes.shape[1] * len(walk.roots) * walk.depth / 2
+        self._run(_compiled(add_trees, routing), work, *walk, codes, target, score_step, len(scores))

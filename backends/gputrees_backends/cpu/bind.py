@@ -13,10 +13,12 @@ from types import FunctionType
 from typing import Any
 
 import numba
+from numba.core import event
 
 from gputrees_backends import formulas
 from gputrees_backends.cpu import intrinsics
 from gputrees_backends.formulas.translate import translate
+from gputrees_backends.notices import announce_compiling
 from gputrees_backends.protocol import Formula
 
 PRIMITIVES: dict[Any, Any] = {
@@ -28,6 +30,18 @@ PRIMITIVES: dict[Any, Any] = {
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 _inlined: dict[str, Any] = {}
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, compiling: Any) -> None:
+        if compiling.data["dispatcher"].py_func.__module__.startswith("gputrees"):
+            announce_compiling("CPU")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())  # not raised for a kernel that is loaded from disk
 
 
 def bind(entry: Formula, slots: Mapping[str, Formula], kernel: Formula | None = None) -> Any:

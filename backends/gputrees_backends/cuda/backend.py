@@ -188,13 +188,11 @@ class CudaBackend:
             *(bins.by_column, bins.by_column.shape[1], *fork, fork.split.shape[0], sets, rows, span, target),
         )
 
-    def add_trees(self, routing: Routing, walk: Walk, block: Array, scores: Array) -> None:
-        value = self._element(block)[0]
-        wide = "double" if value in ("float", "double") else "i64"
-        row_count, outputs = scores.shape
+    def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
+        outputs, row_count = scores.shape
         self._launch(
-            _kernel(self.gpu, "walk", "add_trees", routing, Value=value, Wide=wide),
+            _kernel(self.gpu, "walk", "add_trees", routing, Code=self._element(codes)[0]),
             _pieces(row_count, THREADS) * outputs,
             *(walk.steps, walk.values, walk.roots, walk.roots.shape[0], walk.sets, walk.depth),
-            *(block, *self.gpu.strides(block), row_count, scores, *self.gpu.strides(scores), outputs),
+            *(codes, row_count, scores, self.gpu.strides(scores)[0], outputs),
         )

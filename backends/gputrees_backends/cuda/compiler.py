@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gputrees_backends.notices import announce_compiling
+
 # Fused multiply-adds and flushed denormals would round differently from the CPU.
 OPTIONS = ("--std=c++20", "--fmad=false", "--ftz=false", "--prec-div=true", "--ptxas-options=--verbose")
 
@@ -58,6 +60,7 @@ def cubin(source: str, architecture: int) -> Path:
     digest = hashlib.sha256(repr((source, architecture, OPTIONS, version)).encode()).hexdigest()
     path = cache_folder() / f"{digest[:32]}.cubin"
     if not path.exists():
+        announce_compiling("GPU")
         binary = compile_source(source, architecture).cubin
         path.parent.mkdir(parents=True, exist_ok=True)
         # Renamed into place, so that another process never reads half a file.

@@ -1,6 +1,4 @@
-"""Kernels that send rows down trees."""
-
-from typing import Any
+"""The kernel that moves the rows of split nodes to their children."""
 
 import numpy as np
 
@@ -10,11 +8,9 @@ from gputrees_backends.cpu.kernels.tasks import TILE, claim, pieces
 from gputrees_backends.layout import BOUND, END, LINK, NODE_FIELDS, OPEN, START
 from gputrees_backends.protocol import Array
 
-formula_feature_of = formula_child_of = formula_goes_right = SLOT
+formula_feature_of = formula_goes_right = SLOT
 
-# Rows that walk a tree side by side, so that each one's loads overlap the others'.
 LANES = 8
-WALK_ROWS = 256
 PARTITION_ROWS = 4 * TILE
 
 
@@ -72,51 +68,3 @@ def _deal(rows: Pointer, sides: Pointer, size: int, lefts: Pointer, rights: Poin
 def _copy(source: Pointer, target: Pointer, count: int) -> None:
     for position in range(count):
         target[position] = source[position]
-
-
-def add_trees(
-    tasks: Array,
-    steps: Array,
-    values: Array,
-    roots: Array,
-    sets: Array,
-    depth: int,
-    block: Array,
-    row_step: int,
-    column_step: int,
-    row_count: int,
-    scores: Array,
-    score_step: int,
-    output_step: int,
-    outputs: int,
-    wide: Any,
-) -> None:
-    """A task is a run of rows through every tree. `wide` is a zero of the type that cells are widened to."""
-    step, leaf_values, members = pointer(steps, 0), pointer(values, 0), pointer(sets, 0)
-    at = on_stack(np.int64, WALK_ROWS)
-    while True:
-        start = claim(tasks) * WALK_ROWS
-        if start >= row_count:
-            return
-        size, cells = min(WALK_ROWS, row_count - start), pointer(block, start * row_step)
-        for tree in range(roots.shape[0]):
-            root = roots[tree]
-            for row in range(size):
-                at[row] = _follow(step, root, pointer(cells, row * row_step), column_step, members, wide)
-            for _ in range(1, depth):
-                moved = 0
-                for row in range(size):
-                    node = at[row]
-                    at[row] = _follow(step, node, pointer(cells, row * row_step), column_step, members, wide)
-                    moved |= node ^ at[row]
-                if moved == 0:
-                    break
-            output = pointer(scores, start * score_step + tree % outputs * output_step)
-            for row in range(size):
-                output[row * score_step] += leaf_values[at[row]]
-
-
-def _follow(steps: Pointer, node: int, cells: Pointer, column_step: int, members: Pointer, wide: Any) -> Any:
-    bound, link = steps[2 * node], steps[2 * node + 1]
-    cell = type(wide)(cells[formula_feature_of(link) * column_step])
-    return formula_child_of(link) + formula_goes_right(bound, link, cell, members)
