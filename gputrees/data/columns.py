@@ -5,6 +5,7 @@ import numbers
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +13,8 @@ import numpy as np
 from narwhals.dependencies import get_pandas
 
 from gputrees_backends.protocol import HostArray
+
+EXACT_INTEGERS = 2**53
 
 
 class Kind(Enum):
@@ -30,14 +33,22 @@ class Numbers:
 
     values: HostArray
     kind: Kind = Kind.NUMBER
+    integers: HostArray | None = None  # the exact values, if they became floats only to hold NaN; 0 where missing
 
     def take(self, rows: HostArray) -> "Numbers":
-        return Numbers(self.values[rows], self.kind)
+        return Numbers(self.values[rows], self.kind, None if self.integers is None else self.integers[rows])
 
     def is_empty(self) -> bool:
         return bool(np.isnan(self.values[:1]).all() and np.isnan(self.values).all())
 
+    def has_wide_integers(self) -> bool:
+        return has_wide_integers(self.values if self.integers is None else self.integers)
+
     def as_labels(self) -> "Labels":
+        if self.integers is not None:
+            present, places = ~np.isnan(self.values), np.full(len(self.values), -1)
+            distinct, places[present] = np.unique(self.integers[present], return_inverse=True)
+            return Labels(places, distinct.tolist(), declared=False)
         distinct, places = np.unique(self.values, return_inverse=True)
         return _without_missing(places, distinct.tolist(), declared=False)
 
@@ -55,6 +66,10 @@ class Labels:
 
     def is_empty(self) -> bool:
         return bool((self.places[:1] < 0).all() and (self.places < 0).all())
+
+    def has_wide_integers(self) -> bool:
+        present = compress(self.distinct, self.counts())
+        return any(isinstance(label, int | np.integer) and abs(int(label)) > EXACT_INTEGERS for label in present)
 
     def as_labels(self) -> "Labels":
         return self
@@ -87,6 +102,12 @@ def is_number(label: object) -> bool:
     return isinstance(label, numbers.Real | Decimal | np.bool_) and not isinstance(label, np.timedelta64)
 
 
+def has_wide_integers(values: Any) -> bool:
+    """Tell whether a host array has integers that a float may round."""
+    wide = isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.itemsize == 8
+    return wide and max(int(values.max(initial=0)), -int(values.min(initial=0))) > EXACT_INTEGERS
+
+
 def label_order(label: Any) -> tuple[bool, Any]:
     """A sort key that puts numbers before text."""
     return (False, label) if is_number(label) else (True, str(label))
@@ -97,7 +118,10 @@ def read_series(series: nw.Series[Any], name: str) -> Column:
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         values = series.to_numpy()
-        return Numbers(values if values.dtype.kind in "biuf" else series.cast(nw.Float64).to_numpy())
+        values = values if values.dtype.kind in "biuf" else series.cast(nw.Float64).to_numpy()
+        if dtype.is_integer() and values.dtype.kind == "f" and (np.abs(values) >= EXACT_INTEGERS).any():
+            return Numbers(values, integers=series.fill_null(0).to_numpy())
+        return Numbers(values)
     if dtype.is_nested() or dtype in (nw.Binary, nw.Time):
         raise TypeError(f"{name} has type {dtype}, which is neither numbers, dates, text nor categories.")
     declared = dtype in (nw.Categorical, nw.Enum)

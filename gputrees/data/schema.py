@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gputrees.data.columns import Column, Kind, Labels, Numbers, is_number, label_order
+from gputrees.data.columns import Column, Kind, Labels, Numbers, has_wide_integers, is_number, label_order
 from gputrees.data.inputs import Input
 from gputrees.data.tables import ColumnTable, MatrixTable, Table
 from gputrees_backends.protocol import HostArray
 
 MOST_CATEGORIES = 2**16 - 1  # the rarer ones of a column with more are treated as missing
-EXACT_INTEGERS = 2**53
 
 
 @dataclass(frozen=True)
@@ -93,15 +92,18 @@ def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any)
     """Return the schema of the `kept` rows (None for all), and their table."""
     categorical = _categorical_positions(data, categorical_features)
     if not categorical and (matrix := data.numeric_matrix()) is not None:
-        _warn_of_rounding(matrix, "X")
+        if has_wide_integers(matrix):
+            _warn_of_rounding("X")
         return Schema(None, (NUMBER,) * data.column_count, all_numbers=True), MatrixTable(matrix, kept)
     features, encoded = [], []
     for position in range(data.column_count):
         column, name = data.column(position), data.describe(position)
-        feature, column = _learn_feature(column if kept is None else column.take(kept), position in categorical)
+        fitted = column if kept is None else column.take(kept)
+        feature, column = _learn_feature(fitted, position in categorical)
         features.append(feature)
         encoded.append(feature.encode(column, name))
-        _warn_of_rounding(encoded[-1], name)
+        if feature.kind is Kind.NUMBER and fitted.has_wide_integers():
+            _warn_of_rounding(name)
     all_numbers = all(feature.kind in (Kind.NUMBER, Kind.EMPTY) for feature in features)
     return Schema(data.names, tuple(features), all_numbers), ColumnTable(encoded)
 
@@ -135,8 +137,6 @@ def _categorical_positions(data: Input, chosen: Any) -> set[int]:
     return {positions[item] for item in chosen}
 
 
-def _warn_of_rounding(values: Any, name: str) -> None:
-    wide = isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.itemsize == 8
-    if wide and max(int(values.max()), -int(values.min())) > EXACT_INTEGERS:
-        message = f"{name} has integers beyond 2**53, where neighbours round to one float and cannot be separated."
-        warnings.warn(f"{message} Subtract a constant, or make it categorical.", stacklevel=2)
+def _warn_of_rounding(name: str) -> None:
+    message = f"{name} has integers beyond 2**53, where neighbours round to one float and cannot be separated."
+    warnings.warn(f"{message} Subtract a constant, or make it categorical.", stacklevel=2)

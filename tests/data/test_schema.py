@@ -177,3 +177,31 @@ def test_neighbouring_integers_are_separated(low):
 def test_integers_that_floats_cannot_separate_are_reported():
     with pytest.warns(UserWarning, match=r"'id' of X has integers beyond 2\*\*53"):
         fit(pd.DataFrame({"id": 2**60 + np.arange(2)}), [0, 1])
+
+
+WIDE_INTEGERS = {
+    "pandas": lambda ids: pd.DataFrame({"id": pd.array(ids, "Int64")}),
+    "pandas unsigned": lambda ids: pd.DataFrame({"id": pd.array(ids, "UInt64")}),
+    "arrow dtype": lambda ids: pd.DataFrame({"id": pd.array(ids, "int64[pyarrow]")}),
+    "objects": lambda ids: pd.DataFrame({"id": np.array(ids, object)}),
+    "polars": lambda ids: pl.DataFrame({"id": ids}),
+    "arrow": lambda ids: pa.table({"id": ids}),
+}
+
+
+@pytest.mark.parametrize("make", WIDE_INTEGERS.values(), ids=WIDE_INTEGERS)
+@pytest.mark.parametrize("low", [2**53, 2**60 + 1])
+def test_wide_integers_beside_a_null_are_exact_categories(make, low):
+    ids = [low, low + 1, None]
+    model = fit(make(ids * 40), [0, 1, 2] * 40, categorical_features=["id"])
+    assert model.schema_.features[0].categories == (low, low + 1)
+    np.testing.assert_allclose(model.predict(make(ids)), [0, 1, 2], atol=0.01)
+    np.testing.assert_allclose(model.predict(make(ids[:2])), [0, 1], atol=0.01)
+
+
+@pytest.mark.parametrize("make", WIDE_INTEGERS.values(), ids=WIDE_INTEGERS)
+def test_wide_integers_beside_a_null_are_reported(make):
+    with pytest.warns(UserWarning, match=r"'id' of X has integers beyond 2\*\*53"):
+        fit(make([0, 2**53 + 1, None]), [0, 1, 2])
+    fit(make([0, 2**53, None]), [0, 1, 2])
+    fit(make([0, 2**53 + 1, None]), [0, 1, 2], [1, 0, 1])
