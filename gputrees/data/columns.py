@@ -86,12 +86,13 @@ class Labels:
         """Return the column as numbers, if all its labels are numbers, or all dates, or all durations."""
         if all(map(is_number, self.distinct)):
             return Numbers(self.translate(np.array(self.distinct, np.float64), np.nan))
+        times = [getattr(label, "start_time", label) for label in self.distinct]  # a pandas Period is its start
         for kinds, dtype in (
             (datetime.date | np.datetime64, "M8[us]"),
             (datetime.timedelta | np.timedelta64, "m8[us]"),
         ):
-            if all(isinstance(label, kinds) for label in self.distinct):
-                return _from_times(self.translate(np.array(list(map(_in_utc, self.distinct)), dtype), "NaT"))
+            if all(isinstance(time, kinds) for time in times):
+                return _from_times(self.translate(np.array(list(map(_in_utc, times)), dtype), "NaT"))
         return None
 
 
@@ -124,6 +125,8 @@ def read_series(series: nw.Series[Any], name: str) -> Column:
         return Numbers(values)
     if dtype.is_nested() or dtype in (nw.Binary, nw.Time):
         raise TypeError(f"{name} has type {dtype}, which is neither numbers, dates, text nor categories.")
+    if series.implementation.is_pandas() and isinstance(series.to_native().dtype, get_pandas().PeriodDtype):
+        return _from_times(series.to_native().dt.start_time.to_numpy())
     declared = dtype in (nw.Categorical, nw.Enum)
     if series.implementation.is_pandas_like() and (declared or dtype == nw.String):
         places, distinct = series.to_native().factorize()  # several times faster than narwhals' join

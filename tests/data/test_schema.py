@@ -205,3 +205,13 @@ def test_wide_integers_beside_a_null_are_reported(make):
         fit(make([0, 2**53 + 1, None]), [0, 1, 2])
     fit(make([0, 2**53, None]), [0, 1, 2])
     fit(make([0, 2**53 + 1, None]), [0, 1, 2], [1, 0, 1])
+
+
+def test_a_period_is_the_date_of_its_start():
+    months = pd.DataFrame({"month": pd.PeriodIndex([*pd.period_range("2020-01", periods=99, freq="M"), None])})
+    starts, y = months.assign(month=months["month"].dt.start_time), np.arange(100)
+    expected = fit(starts, y)
+    for X in (months, months.astype(object)):
+        assert fit(X, y).schema_ == expected.schema_
+        assert_same_model(fit(X, y), expected)
+        np.testing.assert_array_equal(expected.predict(X), expected.predict(starts))
