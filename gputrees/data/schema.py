@@ -54,6 +54,7 @@ class Feature:
 
 
 NUMBER = Feature(Kind.NUMBER)
+EMPTY = Feature(Kind.EMPTY)
 
 
 @dataclass(frozen=True)
@@ -97,29 +98,34 @@ def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any)
         return Schema(None, (NUMBER,) * data.column_count, all_numbers=True), MatrixTable(matrix, kept)
     features, encoded = [], []
     for position in range(data.column_count):
-        column, name = data.column(position), data.describe(position)
-        fitted = column if kept is None else column.take(kept)
-        feature, column = _learn_feature(fitted, position in categorical)
+        feature, values = _learn_feature(data.column(position), kept, position in categorical, data.describe(position))
         features.append(feature)
-        encoded.append(feature.encode(column, name))
-        if feature.kind is Kind.NUMBER and fitted.has_wide_integers():
-            _warn_of_rounding(name)
+        encoded.append(values)
     all_numbers = all(feature.kind in (Kind.NUMBER, Kind.EMPTY) for feature in features)
-    return Schema(data.names, tuple(features), all_numbers), ColumnTable(encoded)
+    return Schema(data.names, tuple(features), all_numbers), ColumnTable(encoded, kept)
 
 
-def _learn_feature(column: Column, categorical: bool) -> tuple[Feature, Column]:
-    if column.is_empty():
-        return Feature(Kind.EMPTY), column
+def _learn_feature(column: Column, kept: HostArray | None, categorical: bool, name: str) -> tuple[Feature, HostArray]:
+    """Learn from the `kept` rows, but encode them all, so that numbers need no copy."""
+    fitted = column if kept is None else column.take(kept)
+    if fitted.is_empty():
+        return EMPTY, EMPTY.encode(column, name)
     if isinstance(column, Labels) and not (categorical or column.declared):
         column = column.as_numbers() or column
     if isinstance(column, Numbers) and not categorical:
-        return Feature(column.kind), column
+        if column.kind is Kind.NUMBER and fitted.has_wide_integers():
+            _warn_of_rounding(name)
+        return Feature(column.kind), column.values
     labels = column.as_labels()
+    feature = Feature(Kind.CATEGORY, _commonest(labels if kept is None else labels.take(kept)))
+    return feature, feature.encode(labels, name)
+
+
+def _commonest(labels: Labels) -> tuple[Any, ...]:
     counts = labels.counts()
     present = sorted(np.flatnonzero(counts).tolist(), key=lambda place: label_order(labels.distinct[place]))
     commonest = np.sort(np.argsort(-counts[present], kind="stable")[:MOST_CATEGORIES])
-    return Feature(Kind.CATEGORY, tuple(labels.distinct[present[rank]] for rank in commonest.tolist())), labels
+    return tuple(labels.distinct[present[rank]] for rank in commonest.tolist())
 
 
 def _categorical_positions(data: Input, chosen: Any) -> set[int]:

@@ -52,11 +52,12 @@ class MatrixTable(Table):
 
 
 class ColumnTable(Table):
-    """Host columns of any numeric types."""
+    """The `kept` rows, or all, of host columns of any numeric types."""
 
-    def __init__(self, columns: list[HostArray]) -> None:
-        self.columns = columns
-        self.row_count, self.column_count = len(columns[0]), len(columns)
+    def __init__(self, columns: list[HostArray], kept: HostArray | None = None) -> None:
+        self.columns, self.kept = columns, kept
+        self.row_count, self.column_count = len(columns[0] if kept is None else kept), len(columns)
 
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
+        rows = rows if self.kept is None else self.kept[rows]
         return backend.receive(np.array([column[rows] for column in self.columns[features]], np.float64).T)

@@ -1,4 +1,5 @@
 import datetime
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from gputrees import GradientBoostingRegressor
 from gputrees.data import schema
 from gputrees.data.columns import Kind
+from gputrees.data.inputs import read_input
 from tests.support import assert_same_model, messy_table
 
 pd, pl, pa = (pytest.importorskip(name) for name in ("pandas", "polars", "pyarrow"))
@@ -215,3 +217,16 @@ def test_a_period_is_the_date_of_its_start():
         assert fit(X, y).schema_ == expected.schema_
         assert_same_model(fit(X, y), expected)
         np.testing.assert_array_equal(expected.predict(X), expected.predict(starts))
+
+
+def test_rows_of_weight_zero_do_not_cost_a_copy_of_the_frame():
+    frame = pd.DataFrame(np.random.default_rng(0).random((20_000, 40)))
+    data, kept = read_input(frame), np.arange(1, len(frame))
+    tracemalloc.start()
+    try:
+        _, table = schema.learn_schema(data, kept, None)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert table.row_count == len(kept)
+    assert peak < frame.memory_usage().sum() / 4
