@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,10 @@ class Feature:
     def _codes(self) -> dict[Any, int]:
         return {category: code for code, category in enumerate(self.categories, 1)}
 
+    @cached_property
+    def _by_number(self) -> dict[tuple[bool, Any], Any]:
+        return {(is_number(category), _spelled_number(category)): category for category in self.categories}
+
     def encode(self, column: Column, name: str) -> HostArray:
         """Return a column as `Table` holds it."""
         if self.kind is Kind.EMPTY or column.is_empty():
@@ -38,19 +44,40 @@ class Feature:
             raise ValueError(f"{name} holds {found}, but held {self.kind.value} when the model was fitted.")
         return numbers.values
 
+    def codes_of(self, labels: Labels) -> HostArray:
+        """Return the code of each distinct label."""
+        return np.array([self._codes.get(label, 0) for label in labels.distinct], np.uint16)
+
     def _encode_labels(self, labels: Labels, name: str) -> HostArray:
-        codes = np.array([self._codes.get(label, 0) for label in labels.distinct], np.uint16)
-        # 1545 is not "1545": taking every row for unseen would give wrong predictions without a word.
+        codes = self.codes_of(labels)
+        # 1545 is not "1545": taking it for unseen would give wrong predictions without a word.
         known = {is_number(self.categories[0]), is_number(self.categories[-1])}
+        for label in compress(labels.distinct, codes == 0):
+            other_type = not is_number(label)
+            if other_type in known and (key := (other_type, _spelled_number(label))) in self._by_number:
+                raise _wrong_type(name, label, self._by_number[key])
         if not codes.any() and known.isdisjoint(map(is_number, labels.distinct)):
-            raise ValueError(
-                f"{name} holds values such as {labels.distinct[0]!r}, but held categories such as "
-                f"{self.categories[0]!r} when the model was fitted. Give it the same type."
-            )
+            raise _wrong_type(name, labels.distinct[0], self.categories[0])
         return labels.translate(codes, 0)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"kind": self.kind, "categories": self.categories}
+
+
+def _spelled_number(label: Any) -> Any:
+    """Return the number that a text spells, or else the label."""
+    if isinstance(label, str):
+        for parse in (int, float):
+            with suppress(ValueError):
+                return parse(label)
+    return label
+
+
+def _wrong_type(name: str, label: Any, category: Any) -> ValueError:
+    return ValueError(
+        f"{name} holds values such as {label!r}, but held categories such as {category!r} "
+        "when the model was fitted. Give it the same type."
+    )
 
 
 NUMBER = Feature(Kind.NUMBER)
@@ -118,7 +145,7 @@ def _learn_feature(column: Column, kept: HostArray | None, categorical: bool, na
         return Feature(column.kind), column.values
     labels = column.as_labels()
     feature = Feature(Kind.CATEGORY, _commonest(labels if kept is None else labels.take(kept)))
-    return feature, feature.encode(labels, name)
+    return feature, labels.translate(feature.codes_of(labels), 0)
 
 
 def _commonest(labels: Labels) -> tuple[Any, ...]:

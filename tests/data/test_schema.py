@@ -230,3 +230,16 @@ def test_rows_of_weight_zero_do_not_cost_a_copy_of_the_frame():
         tracemalloc.stop()
     assert table.row_count == len(kept)
     assert peak < frame.memory_usage().sum() / 4
+
+
+@pytest.mark.parametrize(("category", "wrong"), [("1545", 1545), ("1545", 1545.0), (1545, "1545"), (0.1, "0.1")])
+@pytest.mark.parametrize("other", ["UA", 7])
+def test_a_label_of_the_wrong_type_is_refused_among_known_ones(category, wrong, other):
+    def flights(*labels):
+        return pd.DataFrame({"flight": np.array(labels, object)})
+
+    model = fit(flights(other, category), [0, 1], categorical_features=["flight"])
+    with pytest.raises(ValueError, match=f"'flight' of X holds values such as {wrong!r}.* such as {category!r}"):
+        model.predict(flights(other, wrong))
+    model.predict(flights(other, 99, "98", "new"))
+    fit(flights(other, category, wrong), [0, 1, 2], [1, 1, 0], categorical_features=["flight"])
