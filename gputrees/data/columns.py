@@ -129,7 +129,10 @@ def read_series(series: nw.Series[Any], name: str) -> Column:
         return _from_times(series.to_native().dt.start_time.to_numpy())
     declared = dtype in (nw.Categorical, nw.Enum)
     if series.implementation.is_pandas_like() and (declared or dtype == nw.String):
-        places, distinct = series.to_native().factorize()  # several times faster than narwhals' join
+        try:
+            places, distinct = series.to_native().factorize()  # several times faster than narwhals' join
+        except TypeError as error:  # an object column passes for text if it starts with text
+            raise _unreadable(name, error) from error
         return _without_missing(places, distinct.tolist(), declared)
     if declared or dtype == nw.String:
         return _read_labels(series, declared)
@@ -158,8 +161,12 @@ def read_vector(values: HostArray, name: str) -> Column:
     try:
         places = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], np.intp)
     except TypeError as error:
-        raise TypeError(f"In {name}, each argument must be a string, a date or a number: {error}.") from error
+        raise _unreadable(name, error) from error
     return _without_missing(places, list(seen), declared=False)
+
+
+def _unreadable(name: str, error: TypeError) -> TypeError:
+    return TypeError(f"In {name}, each argument must be a string, a date or a number: {error}.")
 
 
 def _is_missing(label: Any) -> bool:

@@ -243,3 +243,8 @@ def test_a_label_of_the_wrong_type_is_refused_among_known_ones(category, wrong, 
         model.predict(flights(other, wrong))
     model.predict(flights(other, 99, "98", "new"))
     fit(flights(other, category, wrong), [0, 1, 2], [1, 1, 0], categorical_features=["flight"])
+
+
+def test_a_list_far_down_a_text_column_is_named():
+    with pytest.raises(TypeError, match="'tags'"):
+        fit(pd.DataFrame({"tags": ["a"] * 399 + [["b"]]}), Y)
