@@ -117,6 +117,8 @@ def label_order(label: Any) -> tuple[bool, Any]:
 def read_series(series: nw.Series[Any], name: str) -> Column:
     """Read a frame's column. `name` is how errors call it."""
     dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+        return read_vector(np.array(series.to_list(), object), name)
     if dtype.is_numeric() or dtype == nw.Boolean:
         values = series.to_numpy()
         values = values if values.dtype.kind in "biuf" else series.cast(nw.Float64).to_numpy()

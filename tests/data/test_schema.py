@@ -187,6 +187,7 @@ WIDE_INTEGERS = {
     "arrow dtype": lambda ids: pd.DataFrame({"id": pd.array(ids, "int64[pyarrow]")}),
     "objects": lambda ids: pd.DataFrame({"id": np.array(ids, object)}),
     "polars": lambda ids: pl.DataFrame({"id": ids}),
+    "polars 128": lambda ids: pl.DataFrame({"id": pl.Series(ids, dtype=pl.Int128)}),
     "arrow": lambda ids: pa.table({"id": ids}),
 }
 
