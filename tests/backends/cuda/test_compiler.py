@@ -1,5 +1,8 @@
+import os
 import re
 from importlib.resources import files
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -48,3 +51,28 @@ def test_a_source_is_compiled_once_for_each_architecture(tmp_path, monkeypatch):
 def test_a_compile_error_carries_the_log():
     with pytest.raises(compiler.CompileError, match="nonesuch"):
         compiler.compile_source(TINY_KERNEL.replace("= 1", "= nonesuch"), 90)
+
+
+def test_kernels_compile_without_a_cache_folder(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()  # unlike permissions, a file in the way also stops root
+    monkeypatch.setenv("GPUTREES_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    path = compiler.cubin(TINY_KERNEL, 90)
+    assert path.read_bytes().startswith(b"\x7fELF")
+    monkeypatch.delattr(compiler, "compile_source")
+    assert compiler.cubin(TINY_KERNEL, 90) == path
+
+
+def test_kernels_compile_without_a_home(monkeypatch):
+    for variable in ("GPUTREES_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr(Path, "home", Mock(side_effect=RuntimeError("Could not determine home directory.")))
+    assert compiler.cubin(TINY_KERNEL, 80).read_bytes().startswith(b"\x7fELF")
+
+
+def test_cached_kernels_follow_the_umask(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUTREES_CACHE_DIR", str(tmp_path))
+    previous = os.umask(0o027)
+    try:
+        assert compiler.cubin(TINY_KERNEL, 90).stat().st_mode & 0o777 == 0o640
+    finally:
+        os.umask(previous)
