@@ -17,13 +17,13 @@ def is_device_array(array: Any) -> bool:
 def activate_holder(array: Any) -> AbstractContextManager[object]:
     """Return the context in which array operations on `array` must run."""
     index = runtime.gpu_holding(array)
-    return nullcontext() if index is None else runtime.open_gpu(index).activate()
+    return nullcontext() if index is None else runtime.reach_gpu(index).activate()
 
 
 def to_host(array: Array) -> HostArray:
     """Return `array`, from wherever it lives, as a NumPy array."""
     index = runtime.gpu_holding(array)
-    return np.asarray(array) if index is None else runtime.open_gpu(index).download(array)
+    return np.asarray(array) if index is None else runtime.reach_gpu(index).download(array)
 
 
 def move_beside(array: Array, model: Any) -> Array:
@@ -31,6 +31,6 @@ def move_beside(array: Array, model: Any) -> Array:
     index = runtime.gpu_holding(model)
     if index is None:
         return to_host(array)
-    gpu = runtime.open_gpu(index)
+    gpu = runtime.reach_gpu(index)
     with gpu.activate():
         return gpu.receive(array)

@@ -1,5 +1,6 @@
 import pickle
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -102,3 +103,12 @@ def test_cuda_without_a_gpu_says_what_to_install(monkeypatch):
     remove_gpu(monkeypatch)
     with pytest.raises(RuntimeError, match=r'device="cuda" cannot be used.*cupy.*\[cuda13\]'):
         GradientBoostingRegressor(device="cuda").fit(X, SIGNAL)
+
+
+def test_the_cpu_takes_input_from_a_gpu_that_cannot_run_the_kernels(gpu_device, monkeypatch):
+    data, weights = on_gpu(X), np.arange(len(X)) % 3
+    expected = GradientBoostingRegressor(n_estimators=2, device="cpu").fit(X, SIGNAL, weights).predict(X)
+    monkeypatch.setattr(runtime, "open_gpu", Mock(side_effect=runtime.NoGpuError))
+    result = GradientBoostingRegressor(n_estimators=2, device="cpu").fit(data, SIGNAL, weights).predict(data)
+    assert is_device_array(result)
+    np.testing.assert_array_equal(to_host(result), expected)

@@ -168,4 +168,5 @@ def gpu_holding(array):
 def install(gpu, monkeypatch):
     """Make device="cuda" mean `gpu`."""
     monkeypatch.setattr(runtime, "open_gpu", lambda index: gpu)
+    monkeypatch.setattr(runtime, "reach_gpu", lambda index: gpu)
     monkeypatch.setattr(runtime, "gpu_holding", gpu_holding)

@@ -1,4 +1,4 @@
-"""Everything that needs a real GPU. The tests' emulator replaces this module's two functions and nothing else."""
+"""Everything that needs a real GPU. The tests' emulator replaces this module's three functions and nothing else."""
 
 import sys
 from contextlib import AbstractContextManager
@@ -70,8 +70,13 @@ def gpu_holding(array: Any) -> int | None:
     return int(array.device.id) if cupy and isinstance(array, cupy.ndarray) else None
 
 
+def reach_gpu(index: int) -> Gpu:
+    """Return a GPU that holds an array, for copies. Those need neither our compiler nor a recent card."""
+    return _gpu(sys.modules["cupy"], index)
+
+
 def open_gpu(index: int | None) -> Gpu:
-    """Return the GPU with this index, or the current one."""
+    """Return the GPU with this index, or the current one, if it can run the kernels."""
     try:
         cupy = import_module("cupy")
         import_module("cuda.bindings.nvrtc").nvrtcVersion()
