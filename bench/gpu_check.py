@@ -32,7 +32,9 @@ print(cupy.cuda.runtime.getDeviceProperties(gpu.index)["name"].decode(), f"sm_{g
 print("driver", cupy.cuda.runtime.driverGetVersion(), "NVRTC", nvrtc.nvrtcVersion()[1:], "Python", sys.version)
 print(*(f"{module.__name__} {module.__version__}" for module in (gputrees, cupy, numba, numpy)), sep=", ")
 """
-SMALL_FITS = [PYTHON, "-c", "from tests.workload import exercise; exercise('cuda')"]
+SMALL_FITS = "from tests.workload import exercise; exercise('cuda')"
+# To memcheck, an overrun that stays inside one of the pool's blocks is a valid access.
+NO_POOL = "import cupy; cupy.cuda.set_allocator(None)"
 
 
 class Step(NamedTuple):
@@ -49,7 +51,8 @@ def steps() -> list[Step]:
     return [
         Step("Machine", [PYTHON, "-c", DESCRIBE], 40),
         Step("Tests", [PYTHON, "-m", "pytest", "-m", "cuda", "-q", "--tb=short", "--maxfail=15", *workers], 150),
-        *(Step(tool, [*sanitizer, f"--tool={tool}", *SMALL_FITS], 50) for tool in ("memcheck", "racecheck")),
+        Step("memcheck", [*sanitizer, "--tool=memcheck", PYTHON, "-c", f"{NO_POOL}; {SMALL_FITS}"], 50),
+        Step("racecheck", [*sanitizer, "--tool=racecheck", PYTHON, "-c", SMALL_FITS], 50),
         Step("Beside the CPU and XGBoost", [*compare, "gputrees-cpu", "--", "1000000x28", "100000x28"], 70),
         Step("Depth 6", [*compare, "--", "10000000x28", "500000x54x7", "500000x90x0", "100000x2000"], 130),
         Step("Depth 10", [*compare, "--depth", "10", "10000000x28", "500000x90x0"], 80),

@@ -1,10 +1,11 @@
 import pickle
 import sys
-from unittest.mock import Mock
+from unittest.mock import Mock, call
 
 import numpy as np
 import pytest
 
+from bench import gpu_check
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
 from gputrees.data import binning
 from gputrees_backends import devices
@@ -112,3 +113,12 @@ def test_the_cpu_takes_input_from_a_gpu_that_cannot_run_the_kernels(gpu_device, 
     result = GradientBoostingRegressor(n_estimators=2, device="cpu").fit(data, SIGNAL, weights).predict(data)
     assert is_device_array(result)
     np.testing.assert_array_equal(to_host(result), expected)
+
+
+def test_memcheck_runs_without_the_memory_pool(monkeypatch):
+    calls = Mock()
+    monkeypatch.setitem(sys.modules, "cupy", calls.cupy)
+    monkeypatch.setattr("tests.workload.exercise", calls.exercise)
+    (step,) = (step for step in gpu_check.steps() if step.title == "memcheck")
+    exec(step.command[-1], {})
+    assert calls.mock_calls == [call.cupy.cuda.set_allocator(None), call.exercise("cuda")]
