@@ -1,9 +1,11 @@
 import pickle
 import sys
+import tomllib
 from unittest.mock import Mock, call
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 from bench import gpu_check
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
@@ -11,7 +13,7 @@ from gputrees.data import binning
 from gputrees_backends import devices
 from gputrees_backends.arrays import is_device_array, to_host
 from gputrees_backends.cuda import runtime
-from tests.support import assert_same_model, classes_of, messy_table, on_gpu
+from tests.support import ROOT, assert_same_model, classes_of, messy_table, on_gpu
 from tests.workload import exercise
 
 X, SIGNAL = messy_table(2500, levels=90)
@@ -122,3 +124,13 @@ def test_memcheck_runs_without_the_memory_pool(monkeypatch):
     (step,) = (step for step in gpu_check.steps() if step.title == "memcheck")
     exec(step.command[-1], {})
     assert calls.mock_calls == [call.cupy.cuda.set_allocator(None), call.exercise("cuda")]
+
+
+@pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
+def test_the_test_extra_admits_each_cuda_version(extra):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    cuda = {wanted.name: wanted.specifier for wanted in map(Requirement, extras[extra])}
+    for wanted in map(Requirement, extras["test"]):
+        if "cuda" in wanted.name:
+            least = next(bound.version for bound in cuda[wanted.name] if bound.operator == ">=")
+            assert least in wanted.specifier
