@@ -7,8 +7,8 @@ longer to wake than a small table's kernels take to run. So helpers here stay aw
 import os
 from collections.abc import Mapping
 from functools import cache
-from queue import SimpleQueue
-from threading import Thread
+from queue import Empty, SimpleQueue
+from threading import Lock, Thread
 from typing import Any
 
 import joblib
@@ -24,6 +24,8 @@ WORK_PER_THREAD = 10_000
 MOST_THREADS = 1024
 # Times that an idle helper offers its core to other threads before it sleeps: a fraction of a millisecond.
 PATIENCE = 2000
+# A helper that sleeps this long ends.
+IDLE_SECONDS = 5.0
 
 
 class Team:
@@ -33,20 +35,30 @@ class Team:
         self.board = np.zeros(BOARD_WORDS, np.int64)
         self.size = 0
         self.sleepers: list[SimpleQueue[None]] = []
+        self.lock = Lock()  # so that no helper ends between being counted and being woken
 
     def wake(self, helpers: int) -> None:
-        while self.size < helpers:
-            Thread(target=self._serve, args=(_assist(),), name="gputrees", daemon=True).start()
-            self.size += 1
-        while self.size - len(self.sleepers) < helpers:
-            self.sleepers.pop().put(None)
+        with self.lock:
+            while self.size < helpers:
+                Thread(target=self._serve, args=(_assist(),), name="gputrees", daemon=True).start()
+                self.size += 1
+            while self.size - len(self.sleepers) < helpers:
+                self.sleepers.pop().put(None)
 
     def _serve(self, compiled: Any) -> None:
         bell: SimpleQueue[None] = SimpleQueue()
         while True:
             compiled(self.board, PATIENCE)
             self.sleepers.append(bell)
-            bell.get()
+            try:
+                bell.get(timeout=IDLE_SECONDS)
+            except Empty:
+                with self.lock:
+                    if bell in self.sleepers:
+                        self.sleepers.remove(bell)
+                        self.size -= 1
+                        return
+                bell.get()  # it was rung just as the wait ended
 
 
 _free_teams: list[Team] = []

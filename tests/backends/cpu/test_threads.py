@@ -1,5 +1,7 @@
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from queue import Empty, SimpleQueue
 
 import joblib
 import numpy as np
@@ -58,3 +60,39 @@ def test_n_jobs_follows_joblib_and_threadpoolctl():
         assert (threads.thread_count(None), threads.thread_count(3)) == (1, 3)
     assert threads.thread_count(-1) == joblib.cpu_count()
     assert threads.thread_count(-10_000) == 1
+
+
+def test_idle_helpers_end_and_are_replaced(monkeypatch):
+    monkeypatch.setattr(threads, "IDLE_SECONDS", 0.05)
+    team = threads.Team()
+    for _ in range(2):
+        before = set(threading.enumerate())
+        team.wake(3)
+        helpers = set(threading.enumerate()) - before
+        assert helpers
+        for helper in helpers:
+            helper.join(10)
+            assert not helper.is_alive()
+        assert (team.size, team.sleepers) == (0, [])
+
+
+def test_a_helper_woken_as_its_wait_ends_stays(monkeypatch):
+    team, served, finished = threads.Team(), [], threading.Event()
+
+    class LateBell(SimpleQueue):
+        def get(self, timeout=None):
+            if timeout is None:
+                return super().get()
+            if len(served) == 1:
+                team.wake(1)
+            else:
+                finished.set()
+            raise Empty
+
+    monkeypatch.setattr(threads, "SimpleQueue", LateBell)
+    monkeypatch.setattr(threads, "_assist", lambda: lambda *_: served.append(threading.current_thread()))
+    team.wake(1)
+    assert finished.wait(10)
+    served[0].join(10)
+    assert served == [served[0]] * 2
+    assert (team.size, team.sleepers) == (0, [])
