@@ -1,6 +1,25 @@
 """Decision trees and tree ensembles that give one model, bit for bit, on CPU and GPU."""
 
+from gputrees.estimators.bagging import BaggingClassifier, BaggingRegressor
+from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputrees.estimators.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from gputrees.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 
 __version__ = "0.1.0"
-__all__ = ["GradientBoostingClassifier", "GradientBoostingRegressor"]
+__all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]

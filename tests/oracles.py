@@ -82,14 +82,25 @@ def textbook_tree(X, gradients, hessians, *, l2, max_depth, max_leaf_nodes, min_
     return values
 
 
-def leaf_of(trees, root, row):
-    """Walk one row of numbers and category codes down one tree."""
-    node = root
-    while trees.left_child[node] >= 0:
-        value = row[trees.feature[node]]
-        if trees.set_start[node] >= 0:
-            left = int(trees.sets[trees.set_start[node] + int(value) // 64]) >> (int(value) % 64) & 1
-        else:
-            left = trees.missing_go_to_left[node] if np.isnan(value) else value <= trees.threshold[node]
-        node = trees.left_child[node] + (not left)
-    return node
+def leaves_of(trees, X):
+    """Walk each row of numbers and category codes down each tree. Return the (rows, trees) nodes."""
+    sets = dict(
+        zip(
+            np.flatnonzero(np.isnan(trees.threshold)),
+            np.split(trees.set_codes, np.cumsum(trees.set_sizes)),
+            strict=False,
+        )
+    )
+    left_child = trees.left_child
+
+    def walk(node, row):
+        while left_child[node] >= 0:
+            value = row[trees.feature[node]]
+            if node in sets:
+                left = value in sets[node]
+            else:
+                left = trees.missing_go_to_left[node] if np.isnan(value) else value <= trees.threshold[node]
+            node = left_child[node] + (not left)
+        return node
+
+    return np.array([[walk(root, row) for root in trees.roots] for row in X])

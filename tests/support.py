@@ -36,7 +36,8 @@ def on_gpu(array):
 
 def assert_same_model(one, other):
     """Compare every bit."""
-    assert one.start_scores_.tobytes() == other.start_scores_.tobytes()
+    if hasattr(one, "start_scores_"):
+        assert one.start_scores_.tobytes() == other.start_scores_.tobytes()
     for field in fields(one.trees_):
         ours, theirs = (np.asarray(getattr(model.trees_, field.name)) for model in (one, other))
         np.testing.assert_array_equal(ours, theirs, err_msg=field.name, strict=True)

@@ -64,8 +64,8 @@ class Routing(NamedTuple):
     feature_of: Callable[[int], int]  # (link)
     child_of: Callable[[int], int]  # (link) -> the left child; the right one follows it
     goes_right: Callable[[int, int, int, Ints], bool]  # (bound, link, the row's code, sets)
-    by_set: Callable[[int], bool]  # (link)
-    # A step that is not by set goes right when code - shift, wrapped to unsigned, is above bound - shift.
+    irregular: Callable[[int], bool]  # (link)
+    # A step that is not irregular goes right when code - shift, wrapped to unsigned, is above bound - shift.
     shift_of: Callable[[int], int]  # (link)
 
 
@@ -73,7 +73,7 @@ class Bins(NamedTuple):
     """A binned table."""
 
     by_column: Array  # (features, rows) of uint8, uint16 or uint32
-    by_row: Array  # the same codes as `Backend.group_rows` lays them out
+    by_row: Array  # the same codes as `Backend.group_rows` lays them out; None until histograms need them
     columns: Array  # (features, COLUMN_FIELDS)
     cell_count: int  # cells in one histogram
 
@@ -113,6 +113,12 @@ class Backend(Protocol):
     device: Any
     block_cells: int  # how much of a table to convert or move at a time
     histogram_bytes: int  # the budget for stored histograms
+    batch_bytes: int  # the budget for trees that grow together
+    batch_rows: int  # of all those trees: enough to keep the device busy
+    # How many teams of each kind run at once, and the most rows that suit a narrow one.
+    narrow_teams: int
+    wide_teams: int
+    narrow_team_rows: int
 
     def activate(self) -> AbstractContextManager[object]:
         """Return the context in which all the other operations must run."""
@@ -128,6 +134,15 @@ class Backend(Protocol):
 
         `cost` is roughly the nanoseconds that one call takes.
         """
+
+    def each_team(self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool) -> None:
+        """Have a team (see `formulas.team`) call `formula(index, its row of scratch, *arguments)` for each index.
+
+        A `wide` team suits a few large tasks, and a narrow one many small ones.
+        """
+
+    def untyped(self, array: Array) -> Array:
+        """Return unsigned integers of any size in a form for which a formula is compiled only once."""
 
     def sort_rows(self, table: Array) -> Array:
         """Return the int64 `table` with each row sorted. It may be overwritten."""

@@ -54,7 +54,7 @@ def bin_table(backend: Backend, table: Table, category_counts: HostArray, max_bi
     described = backend.download(columns).copy()
     bin_counts = described[:, layout.BIN_COUNT].copy()
     described[:, layout.OFFSET] = np.cumsum(bin_counts) - bin_counts
-    bins = Bins(by_column, backend.group_rows(by_column), backend.receive(described), int(bin_counts.sum()))
+    bins = Bins(by_column, None, backend.receive(described), int(bin_counts.sum()))
     return BinnedTable(bins, edges, bin_counts, int(category_counts.max()))
 
 

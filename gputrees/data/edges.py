@@ -7,8 +7,8 @@ Values are sorted as integer *keys*, which every device orders alike.
 
 from typing import NamedTuple
 
-from gputrees.numerics.elementary import INFINITY
-from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float, float_bits
+from gputrees.numerics.elementary import INFINITY, LAST_KEY, from_order_key, order_key
+from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable
 from gputrees_backends.layout import BIN_COUNT, CATEGORICAL
 from gputrees_backends.protocol import Encoder
 
@@ -16,7 +16,7 @@ from gputrees_backends.protocol import Encoder
 EXACT = CATEGORICAL + 1
 STRAY = CATEGORICAL + 2  # an exact column met a value that its sample lacked
 
-MISSING_KEY = 2**63 - 1
+MISSING_KEY = LAST_KEY
 # A gap is wide if it spans this many times what a bin's worth of rows spans beside it.
 WIDE_GAP = 4.0
 
@@ -27,21 +27,19 @@ class Census(NamedTuple):
     loose_rows: int  # rows whose value is too rare to fill a bin alone
 
 
-def _flip(bits: int) -> int:
-    return bits ^ ((bits >> 63) & MISSING_KEY)
-
-
 def sort_key(value: float, below: int, column: Ints, edges: Floats) -> int:
-    return _flip(float_bits(value + 0.0)) if value == value else MISSING_KEY  # adding zero unsigns -0.0
+    if column[CATEGORICAL] != 0:
+        return int(value)
+    return order_key(value) if value == value else MISSING_KEY
 
 
 def _value(keys: Ints, position: int) -> float:
-    return bits_float(_flip(keys[position]))
+    return from_order_key(keys[position])
 
 
-def midpoint(low: float, high: float) -> float:
-    """Return a value from `low` up to but excluding `high`, halfway if floats allow."""
-    middle = low / 2.0 + high / 2.0
+def between(low: float, high: float, share: float) -> float:
+    """Return a value from `low` up to but excluding `high`: that share of the way, if floats allow."""
+    middle = low * (1.0 - share) + high * share
     return middle if low <= middle and middle < high else low
 
 
@@ -93,7 +91,7 @@ def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins:
         if end < count:
             at_gap = by_gaps and _is_wide_gap(keys, count, share, end)
             if at_gap or (free_bins > 1 and held > 0 and held * free_bins >= loose_rows):
-                edges[placed] = midpoint(_value(keys, start), _value(keys, end))
+                edges[placed] = between(_value(keys, start), _value(keys, end), 0.5)
                 placed += 1
                 free_bins -= int(not at_gap)
                 loose_rows -= held

@@ -94,15 +94,16 @@ class Schema:
     def category_counts(self) -> HostArray:
         return np.array([len(feature.categories) for feature in self.features])
 
-    def read(self, data: Input, reader: str) -> Table:
-        """Return new input as a table of the fitted columns. `reader` is how errors call the model."""
-        positions = self._positions(data, reader)
+    def read(self, data: Input, reader: str, kept: HostArray | None = None) -> Table:
+        """Return the `kept` rows, or all, in the fitted columns. `reader` is how errors call the model."""
+        positions = self.positions(data, reader)
         if self.all_numbers and (matrix := data.numeric_matrix()) is not None:
-            return MatrixTable(matrix)
+            return MatrixTable(matrix, kept)
         pairs = zip(self.features, positions, strict=True)
-        return ColumnTable([feature.encode(data.column(at), data.describe(at)) for feature, at in pairs])
+        return ColumnTable([feature.encode(data.column(at), data.describe(at)) for feature, at in pairs], kept)
 
-    def _positions(self, data: Input, reader: str) -> range | list[int]:
+    def positions(self, data: Input, reader: str) -> range | list[int]:
+        """Return where new input has each fitted column."""
         if self.names is not None and data.names is not None:
             found = {name: position for position, name in enumerate(data.names)}
             if absent := [name for name in self.names if name not in found]:

@@ -20,9 +20,9 @@ class Table(ABC):
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
         """Return part of the table on the backend's device, as float32 or float64."""
 
-    def blocks(self, backend: Backend) -> Iterator[tuple[slice, Array]]:
-        """Yield runs of rows, each with its block."""
-        height = max(1, backend.block_cells // self.column_count)
+    def blocks(self, backend: Backend, width: int = 1) -> Iterator[tuple[slice, Array]]:
+        """Yield runs of rows, each with its block. The caller needs room for `width` numbers a row."""
+        height = max(1, backend.block_cells // max(self.column_count, width))
         for start in range(0, self.row_count, height):
             rows = slice(start, min(start + height, self.row_count))
             yield rows, self.read(backend, rows, slice(0, self.column_count))

@@ -1,9 +1,12 @@
 """What every estimator shares: checked input, a schema, a device, and a fit that lands whole or not at all."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from array_api_compat import array_namespace
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
@@ -12,25 +15,59 @@ from gputrees.data.inputs import Input, read_input
 from gputrees.data.schema import Schema
 from gputrees.data.tables import Table
 from gputrees.estimators.parameters import Accepts, check_parameters
-from gputrees.model.prediction import Predictor, prepare
+from gputrees.model.importances import KINDS, importances
+from gputrees.model.predictor import Predictor, prepare
 from gputrees.model.trees import Trees
+from gputrees_backends.arrays import is_device_array, move_beside, to_host
 from gputrees_backends.devices import choose_backend
-from gputrees_backends.protocol import Backend
+from gputrees_backends.protocol import Array, Backend, HostArray
 
 # A cell's mass holds a count of rows and a hessian in 63 bits.
 MOST_ROWS = 2**30 - 1
 
 # Kept beside the estimators, not in them, so that predicting changes neither their state nor their pickles.
-_predictors: WeakKeyDictionary[Trees, Predictor] = WeakKeyDictionary()
+_derived: WeakKeyDictionary[Trees, dict[Any, Any]] = WeakKeyDictionary()
+
+Made = TypeVar("Made")
 
 
-class TreeEstimator(BaseEstimator):  # type: ignore[misc]
+def derived(trees: Trees, make: Callable[..., Made], *arguments: Any) -> Made:
+    """Return `make(trees, *arguments)`, which is worked out once for as long as the trees live."""
+    known: dict[Any, Made] = _derived.setdefault(trees, {})
+    if make not in known:
+        known[make] = make(trees, *arguments)
+    return known[make]
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def parameters(estimator: type[Made]) -> type[Made]:
+    """Give a class the constructor that scikit-learn expects, from its annotated attributes and those it inherits."""
+    return dataclass(estimator, eq=False, repr=False, kw_only=True)
+
+
+def labels_beside(classes: HostArray, places: Array, X: Any) -> Array:
+    """Return classes[places]: on X's device if they are numbers."""
+    if not is_device_array(X) or classes.dtype.kind not in "biuf":
+        return classes[to_host(places)]
+    xp = array_namespace(places)
+    return move_beside(xp.reshape(xp.take(move_beside(classes, places), xp.reshape(places, (-1,))), places.shape), X)
+
+
+@parameters
+class RunParameters:
+    """Those that every estimator takes."""
+
+    random_state: Any = None
+    device: str = "auto"
+    n_jobs: int | None = None
+    verbose: int | None = None
+
+
+class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
     """The base of every estimator."""
 
     _own_parameters: ClassVar[dict[str, list[Accepts]]] = {}
-    device: str
-    n_jobs: int | None
-    random_state: Any
+    _trees_are_equal: ClassVar[bool] = False  # each predicts the whole target
     schema_: Schema
     trees_: Trees
 
@@ -60,18 +97,50 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         fitted |= {"schema_": schema, "device_": backend.name, "n_features_in_": len(schema.features)}
         if schema.names is not None and all(isinstance(name, str) for name in schema.names):
             fitted["feature_names_in_"] = np.array(schema.names, object)
-        self.__dict__ = {name: value for name, value in vars(self).items() if name != "feature_names_in_"} | fitted
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
 
     def _require_fitted(self) -> None:
         if "schema_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _predictor(self) -> Predictor:
-        if self.trees_ not in _predictors:
-            _predictors[self.trees_] = prepare(self.trees_, self.schema_.category_counts)
-        return _predictors[self.trees_]
+        return derived(self.trees_, prepare, self.schema_.category_counts)
 
     def _read_for_prediction(self, X: Any, passes: int) -> tuple[Backend, Table]:
         table = self.schema_.read(read_input(X), type(self).__name__)
         # A model from a GPU predicts the same on a machine without one.
         return choose_backend(self.device, self.n_jobs, X, table.row_count * passes, required=False), table
+
+    def _other_importances(self) -> dict[str, HostArray | None]:
+        """Return the kinds that only some estimators have; None for one that the fit did not measure."""
+        return {}
+
+    def importances(self, kind: str = "impurity") -> HostArray:
+        """Return how much the model relies on each feature.
+
+        Parameters
+        ----------
+        kind : {"impurity", "weight", "gain", "cover", "oob_permutation"}, default="impurity"
+            The feature's share of the total gain; its number of splits; their mean gain; or their mean weight.
+            "oob_permutation" is for forests and bagged trees fitted with `oob_score`: the mean rise in a tree's
+            error rate or squared error when the feature is permuted among the rows that the tree did not draw.
+
+        Returns
+        -------
+        ndarray of shape (n_features_in_,)
+        """
+        self._require_fitted()
+        if "trees_" not in vars(self):
+            raise AttributeError(f"This {type(self).__name__} is not made of gputrees' trees, so has no importances.")
+        if kind in KINDS:
+            return importances(self.trees_, len(self.schema_.features), kind, self._trees_are_equal)
+        others = self._other_importances()
+        if kind not in others:
+            raise ValueError(f"kind must be one of {[*KINDS, *others]}; got {kind!r}.")
+        if (measured := others[kind]) is None:
+            raise ValueError(f"{kind!r} needs the training rows, so it is measured in a fit with oob_score=True.")
+        return measured.copy()
+
+    @property
+    def feature_importances_(self) -> HostArray:
+        return self.importances()

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gputrees.data.binning import BinnedTable
-from gputrees.growth.grower import Grower
-from gputrees.growth.harvest import Harvest
-from gputrees.growth.newton import Newton
 from gputrees.growth.settings import Settings
+from gputrees.growth.stored.collection import Collection
+from gputrees.growth.stored.newton import Newton
+from gputrees.growth.stored.search import StoredSearch
 from gputrees.losses.base import Loss
 from gputrees.model.prediction import constant_scores
 from gputrees.model.trees import Trees
@@ -43,13 +43,16 @@ def boost(
     newton = Newton(recipe.l2_regularization, least_hessian, loss.longest_step, recipe.learning_rate)
     rules = recipe.settings.rules(table.row_count, by_column.shape[0])
     batch = newton.new_batch(backend, len(start), table.row_count, rules)
-    grower, harvest = Grower(backend, table, recipe.settings, newton, len(start)), Harvest(backend, table)
+    search, collection = (
+        StoredSearch(backend, table, recipe.settings, newton, batch),
+        Collection(backend, table.bin_counts),
+    )
     rows = backend.receive(targets), None if weights is None else backend.receive(weights)
     scores = constant_scores(backend, start, table.row_count)
 
     for number in rounds:
         backend.differentiate(loss.objective, scores, *rows, batch)
-        grown = grower.grow(batch, derive(recipe.seed, number))
-        backend.add_trees(grower.routing, grown.walk, by_column, scores)
-        harvest.add(grown)
-    return start, harvest.trees()
+        grown = search.grow(derive(recipe.seed, number), collection.pending_trees)
+        backend.add_trees(search.routing, grown.walk, by_column, scores)
+        collection.add(grown)
+    return start, collection.trees()

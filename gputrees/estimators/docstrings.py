@@ -1,52 +1,99 @@
-"""The parts of the estimators' docstrings that they share."""
+"""The parts of the estimators' docstrings that they share. Defaults are in each signature."""
 
 import inspect
+import re
 from typing import TypeVar
 
 Estimator = TypeVar("Estimator", bound=type)
 
-PARAMETERS = """\
-n_estimators : int, default=100
-    The number of boosting rounds.
-learning_rate : float, default=0.1
-    Shrinks each tree's leaves.
-max_depth : int or None, default=6
+SECTIONS = {
+    "shape parameters": """\
+max_depth : int or None
     The most splits from a root to a leaf.
-max_leaf_nodes : int or None, default=None
+max_leaf_nodes : int or None
     Grow each tree best split first, up to this many leaves. `max_depth` still applies.
-min_samples_split : int or float, default=2
+min_samples_split : int or float
     The fewest rows in a node that is split. A float is a share of the rows.
-min_samples_leaf : int, float or "auto", default="auto"
-    The fewest rows in a leaf. A float is a share of the rows; "auto" is a twentieth of them, from 1 up to 20.
-l2_regularization : float, default=0.0
-    Added to a leaf's sum of weighted hessians.
-subsample : float, default=1.0
-    The chance that a row takes part in a round.
-max_features : int, float, "sqrt", "log2" or None, default=None
+max_features : int, float, "sqrt", "log2" or None
     How many features are drawn for each node. A float is a share of them; None is all.
-max_bins : int or None, default=255
+max_bins : int or None
     The most bins for a numeric feature, besides the one for missing values. None gives each value its own.
-categorical_features : list, "from_dtype" or None, default="from_dtype"
+categorical_features : list, "from_dtype" or None
     Numeric columns to treat as categories, as names, positions or one flag for each column. Text and
-    categorical columns always are.
-random_state : int, RandomState or None, default=None
-    Decides the draws of `subsample` and `max_features`. Nothing else is random.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    categorical columns always are.""",
+    "running parameters": """\
+random_state : int, RandomState or None
+    Decides every random draw.
+device : {"auto", "cpu", "cuda", "cuda:N"}
     Where to fit and predict. "auto" follows input that is on a GPU, and sends large work to one if it can.
-n_jobs : int or None, default=None
+n_jobs : int or None
     CPU threads. None is all usable cores, within the limits set through joblib or threadpoolctl.
-verbose : bool or None, default=None
-    Whether to show a progress bar. None shows it in a terminal or notebook once a fit has run for two seconds."""
-
-ATTRIBUTES = """\
+verbose : bool or None
+    Whether to show a progress bar. None shows it in a terminal or notebook once a fit has run for two seconds.""",
+    "boosting parameters": """\
+n_estimators : int
+    The number of boosting rounds.
+learning_rate : float
+    Shrinks each tree's leaves.
+min_samples_leaf : int, float or "auto"
+    The fewest rows in a leaf. A float is a share of the rows; "auto" is a twentieth of them, from 1 up to 20.
+l2_regularization : float
+    Added to a leaf's sum of weighted hessians.
+subsample : float
+    The chance that a row takes part in a round.
+{shape parameters}
+{running parameters}""",
+    "tree parameters": """\
+min_samples_leaf : int or float
+    The fewest distinct rows in a leaf. A float is a share of the rows.
+min_weight_fraction_leaf : float
+    The least share of a tree's weight in a leaf.
+min_impurity_decrease : float
+    The least fall in impurity, times the node's share of the tree's weight, for which a node is split.
+ccp_alpha : float
+    Prune to the smallest subtree that minimises impurity plus this much for each leaf.
+{shape parameters}
+{running parameters}""",
+    "criterion for values": """\
+criterion : {"squared_error", "poisson", "absolute_error"}
+    The impurity. With "absolute_error", leaves are exact weighted medians, and a split is chosen by how well it
+    separates the rows above the node's median from those below.""",
+    "criterion for classes": """\
+criterion : {"gini", "entropy", "log_loss"}
+    The impurity. The last two are the same.""",
+    "splitter": """\
+splitter : {"best", "random"}
+    Whether each feature offers its best split or one at random.""",
+    "class_weight": """\
+class_weight : dict, list of dict, "balanced" or None
+    Multiplies the rows' weights; several outputs take a dict each. "balanced" makes the classes' totals equal. A
+    forest also takes "balanced_subsample", which does so within each tree's sample.""",
+    "ensemble parameters": """\
+n_estimators : int
+    The number of members.
+bootstrap : bool
+    Whether rows are drawn with replacement.
+max_samples : int, float or None
+    How many rows each member draws. A float is a share of them; None is as many as there are.
+oob_score : bool or callable
+    Whether to predict each row from the members that did not draw it. A callable `metric(y_true, y_pred)` replaces
+    accuracy or R squared.
+warm_start : bool
+    Keep the members so far, and add to them up to `n_estimators`.""",
+    "bagging parameters": """\
+estimator : estimator or None
+    What is copied for each member. None is a gputrees decision tree.
+max_features : int or float
+    How many columns each member sees. A float is a share of them.
+bootstrap_features : bool
+    Whether those are drawn with replacement.
+{ensemble parameters}
+{running parameters}""",
+    "attributes": """\
 trees_ : Trees
     The fitted trees, as flat host arrays.
-start_scores_ : ndarray of shape (n_trees_per_iteration_,)
-    The raw scores to which the trees add.
-n_estimators_ : int
-    The number of rounds fitted.
-n_trees_per_iteration_ : int
-    The number of trees in a round.
+feature_importances_ : ndarray of shape (n_features_in_,)
+    The same as `importances("impurity")`.
 schema_ : Schema
     The kind of each column, and its categories.
 n_features_in_ : int
@@ -54,11 +101,45 @@ n_features_in_ : int
 feature_names_in_ : ndarray of shape (n_features_in_,)
     Their names, if X was a frame whose names are all text.
 device_ : str
-    The device that was used: "cpu" or "cuda:N"."""
+    The device that was used: "cpu" or "cuda:N".""",
+    "boosting attributes": """\
+start_scores_ : ndarray of shape (n_trees_per_iteration_,)
+    The raw scores to which the trees add.
+n_estimators_ : int
+    The number of rounds fitted.
+n_trees_per_iteration_ : int
+    The number of trees in a round.
+{attributes}""",
+    "ensemble attributes": """\
+estimators_ : sequence of estimators
+    The fitted members. Trees are made on demand.
+estimators_samples_ : sequence of ndarray
+    The rows that each drew, with repeats.
+oob_score_ : float
+    With `oob_score`: the score of the rows that some member left out.
+{n_outputs_}""",
+    "classes_": """\
+classes_ : ndarray of shape (n_classes,)
+    The labels, sorted; with several outputs, a list of those.
+n_classes_ : int
+    Their number.""",
+    "n_outputs_": "n_outputs_ : int\n    The number of columns of y.",
+    "tree_": "tree_ : TreeView\n    The nodes, under scikit-learn's names.",
+    "estimators_features_": "estimators_features_ : sequence of ndarray\n    The columns that each member takes.",
+    "oob_prediction_": """\
+oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+    With `oob_score`: the out-of-bag predictions; NaN for a row that every member drew, or of weight zero.""",
+    "oob_decision_function_": """\
+oob_decision_function_ : ndarray of shape (n_samples, n_classes) or (n_samples, n_classes, n_outputs)
+    With `oob_score`: the out-of-bag probabilities; NaN for a row that every member drew, or of weight zero.""",
+}
+
+
+def _filled(text: str) -> str:
+    return re.sub(r"^\{([\w ]+)\}$", lambda found: _filled(SECTIONS[found[1]]), text, flags=re.MULTILINE)
 
 
 def with_shared_sections(estimator: Estimator) -> Estimator:
-    """Fill in {parameters} and {attributes} in a class's docstring."""
-    text = inspect.cleandoc(estimator.__doc__ or "")
-    estimator.__doc__ = text.replace("{parameters}", PARAMETERS).replace("{attributes}", ATTRIBUTES)
+    """Fill in each line of a class's docstring that names a section in braces."""
+    estimator.__doc__ = _filled(inspect.cleandoc(estimator.__doc__ or ""))
     return estimator

@@ -1,8 +1,7 @@
 """Gradient-boosted trees for regression and classification."""
 
 from contextlib import closing
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
@@ -10,61 +9,38 @@ from gputrees.data.binning import bin_table
 from gputrees.data.inputs import Input
 from gputrees.data.schema import learn_schema
 from gputrees.data.targets import Weights, read_classes, read_numbers, read_weights
-from gputrees.estimators.base import TreeEstimator
+from gputrees.estimators.base import TreeEstimator, labels_beside, parameters
 from gputrees.estimators.boosting_rounds import Recipe, boost
 from gputrees.estimators.docstrings import with_shared_sections
-from gputrees.estimators.parameters import Accepts, exactly, resolve_settings
+from gputrees.estimators.parameters import ACCEPTED, Accepts, any_of, resolve_settings
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.losses.base import Loss
 from gputrees.losses.log_loss import link_for, log_loss_for
 from gputrees.losses.squared_error import SQUARED_ERROR
 from gputrees.model.prediction import raw_scores
-from gputrees_backends.arrays import is_device_array, move_beside, to_host
+from gputrees_backends.arrays import move_beside
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
 
+LEAF_ROWS = [*ACCEPTED["min_samples_leaf"], *any_of("auto")]
 
+
+@parameters
 class GradientBoosting(TreeEstimator):
     """What the regressor and the classifier share."""
 
-    start_scores_: HostArray
-
-    def __init__(
-        self,
-        *,
-        loss: str = "",
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        max_depth: int | None = 6,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float | str = "auto",
-        l2_regularization: float = 0.0,
-        subsample: float = 1.0,
-        max_features: float | str | None = None,
-        max_bins: int | None = 255,
-        categorical_features: Any = "from_dtype",
-        random_state: Any = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.loss = loss
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.subsample = subsample
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.device = device
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    loss: str
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    max_depth: int | None = 6
+    max_leaf_nodes: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float | str = "auto"
+    l2_regularization: float = 0.0
+    subsample: float = 1.0
+    max_features: float | str | None = None
+    max_bins: int | None = 255
+    categorical_features: Any = "from_dtype"
 
     def _read_targets(self, y: Any, data: Input, weights: Weights) -> tuple[HostArray, Loss, dict[str, Any]]:
         """Return the targets as floats, their loss, and any attributes learned from them."""
@@ -87,49 +63,42 @@ class GradientBoosting(TreeEstimator):
         self
         """
         data = self._check_fit_input(X)
-        backend = choose_backend(self.device, self.n_jobs, X, data.row_count * data.column_count * self.n_estimators)
+        round_count = int(self.n_estimators)
+        backend = choose_backend(self.device, self.n_jobs, X, data.row_count * data.column_count * round_count)
         weights = read_weights(sample_weight, data.row_count)
         targets, loss, learned = self._read_targets(y, data, weights)
         schema, table = learn_schema(data, weights.kept, self.categorical_features)
         settings = resolve_settings(self, table.row_count, table.column_count)
         recipe = Recipe(loss, settings, float(self.learning_rate), float(self.l2_regularization), self._seed())
-        with backend.activate(), closing(rounds_with_progress(self.n_estimators, self.verbose)) as rounds:
+        with backend.activate(), closing(rounds_with_progress(round_count, self.verbose)) as rounds:
             binned = bin_table(backend, table, schema.category_counts, self.max_bins and int(self.max_bins))
             del table  # a frame's converted columns are no longer needed
             start, trees = boost(backend, binned, targets, weights.values, recipe, rounds)
-        learned |= {"n_estimators_": int(self.n_estimators), "n_trees_per_iteration_": len(start)}
+        learned |= {"n_estimators_": round_count, "n_trees_per_iteration_": len(start)}
         self._commit(schema, backend, trees_=trees, start_scores_=start, **learned)
         return self
 
     def _raw_scores(self, X: Any) -> tuple[Backend, Array]:
         self._require_fitted()
-        backend, table = self._read_for_prediction(X, len(self.trees_.roots) * self.trees_.depth)
+        backend, table = self._read_for_prediction(X, len(self.trees_) * self.trees_.depth)
         with backend.activate():
             return backend, raw_scores(backend, self._predictor(), self.start_scores_, table)
 
 
-def _with_default_loss(default: str) -> Any:
-    """Return the shared constructor with a default for `loss`, which scikit-learn reads from its signature."""
-    shared: Any = GradientBoosting.__init__
-    constructor = FunctionType(shared.__code__, shared.__globals__)
-    constructor.__kwdefaults__ = shared.__kwdefaults__ | {"loss": default}
-    constructor.__annotations__ = shared.__annotations__
-    return constructor
-
-
 @with_shared_sections
+@parameters
 class GradientBoostingRegressor(RegressorMixin, GradientBoosting):  # type: ignore[misc]
     """Gradient-boosted regression trees, on a CPU or a GPU.
 
     Parameters
     ----------
-    loss : {"squared_error"}, default="squared_error"
+    loss : {"squared_error"}
         The loss to minimise.
-    {parameters}
+    {boosting parameters}
 
     Attributes
     ----------
-    {attributes}
+    {boosting attributes}
 
     Examples
     --------
@@ -140,9 +109,11 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):  # type: igno
     (3,)
     """
 
-    _own_parameters: ClassVar[dict[str, list[Accepts]]] = {"loss": [exactly("squared_error")]}
-    if not TYPE_CHECKING:
-        __init__ = _with_default_loss("squared_error")
+    _own_parameters: ClassVar[dict[str, list[Accepts]]] = {
+        "loss": any_of("squared_error"),
+        "min_samples_leaf": LEAF_ROWS,
+    }
+    loss: str = "squared_error"
 
     def _read_targets(self, y: Any, data: Input, weights: Weights) -> tuple[HostArray, Loss, dict[str, Any]]:
         return read_numbers(y, data.row_count, weights.kept), SQUARED_ERROR, {}
@@ -153,22 +124,20 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):  # type: igno
 
 
 @with_shared_sections
+@parameters
 class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):  # type: ignore[misc]
     """Gradient-boosted classification trees, on a CPU or a GPU.
 
     Parameters
     ----------
-    loss : {"log_loss"}, default="log_loss"
+    loss : {"log_loss"}
         The loss to minimise. Two classes take one tree a round; more take one each.
-    {parameters}
+    {boosting parameters}
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    n_classes_ : int
-        Their number.
-    {attributes}
+    {classes_}
+    {boosting attributes}
 
     Examples
     --------
@@ -179,10 +148,8 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):  # type: ig
     array([0, 1, 2])
     """
 
-    _own_parameters: ClassVar[dict[str, list[Accepts]]] = {"loss": [exactly("log_loss")]}
-    classes_: HostArray
-    if not TYPE_CHECKING:
-        __init__ = _with_default_loss("log_loss")
+    _own_parameters: ClassVar[dict[str, list[Accepts]]] = {"loss": any_of("log_loss"), "min_samples_leaf": LEAF_ROWS}
+    loss: str = "log_loss"
 
     def _read_targets(self, y: Any, data: Input, weights: Weights) -> tuple[HostArray, Loss, dict[str, Any]]:
         classes, numbers = read_classes(y, data.row_count, weights.kept)
@@ -208,6 +175,4 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):  # type: ig
         xp = backend.xp
         with backend.activate():
             best = xp.astype(scores[0, :] > 0, xp.int64) if len(self.classes_) == 2 else xp.argmax(scores, axis=0)
-            if is_device_array(X) and self.classes_.dtype.kind in "biuf":
-                return move_beside(xp.take(backend.receive(self.classes_), best), X)
-        return self.classes_[to_host(best)]
+            return labels_beside(self.classes_, best, X)

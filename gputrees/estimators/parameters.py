@@ -32,6 +32,16 @@ def exactly(word: str) -> Accepts:
     return Accepts(repr(word), lambda value: isinstance(value, str) and value == word)
 
 
+def any_of(*words: str) -> list[Accepts]:
+    return list(map(exactly, words))
+
+
+def _is_class_weights(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(NOT_NEGATIVE.test(weight) for weight in value.values())
+
+
+FLAG = Accepts("a boolean", lambda value: isinstance(value, bool | np.bool_))
+NOT_NEGATIVE = number("a finite number from 0 up", lambda value: 0 <= value < math.inf)
 NONE = Accepts("None", lambda value: value is None)
 SHARE = number("a float in (0, 1]", lambda value: not _is_integer(value) and 0 < value <= 1)
 ACCEPTED: dict[str, list[Accepts]] = {
@@ -40,8 +50,28 @@ ACCEPTED: dict[str, list[Accepts]] = {
     "max_depth": [integer_from(1), NONE],
     "max_leaf_nodes": [integer_from(2), NONE],
     "min_samples_split": [integer_from(2), SHARE],
-    "min_samples_leaf": [integer_from(1), SHARE, exactly("auto")],
-    "l2_regularization": [number("a finite number from 0 up", lambda value: 0 <= value < math.inf)],
+    "min_samples_leaf": [integer_from(1), SHARE],
+    "min_weight_fraction_leaf": [number("a number from 0 to 0.5", lambda value: 0 <= value <= 0.5)],
+    "min_impurity_decrease": [NOT_NEGATIVE],
+    "ccp_alpha": [NOT_NEGATIVE],
+    "splitter": any_of("best", "random"),
+    "class_weight": [
+        Accepts("a dict from labels to numbers from 0 up", _is_class_weights),
+        Accepts("a list of those", lambda value: isinstance(value, list) and all(map(_is_class_weights, value))),
+        exactly("balanced"),
+        NONE,
+    ],
+    "estimator": [Accepts("an estimator", lambda value: hasattr(value, "fit") and hasattr(value, "predict")), NONE],
+    "bootstrap": [FLAG],
+    "bootstrap_features": [FLAG],
+    "max_samples": [
+        integer_from(1),
+        number("a finite float above 0", lambda value: not _is_integer(value) and 0 < value < math.inf),
+        NONE,
+    ],
+    "oob_score": [FLAG, Accepts("a metric", callable)],
+    "warm_start": [FLAG],
+    "l2_regularization": [NOT_NEGATIVE],
     "subsample": [number("a number in (0, 1]", lambda value: 0 < value <= 1)],
     "max_features": [integer_from(1), SHARE, exactly("sqrt"), exactly("log2"), NONE],
     "max_bins": [integer_from(2), NONE],
@@ -90,13 +120,16 @@ def resolve_settings(estimator: Any, row_count: int, feature_count: int) -> Sett
         min_samples_split=rows(estimator.min_samples_split),
         min_samples_leaf=min(20, max(1, row_count // 20)) if isinstance(leaf, str) else rows(leaf),
         features_drawn=_features_drawn(estimator.max_features, feature_count),
-        subsample=float(estimator.subsample),
+        subsample=float(getattr(estimator, "subsample", 1.0)),
     )
 
 
 def _features_drawn(value: Any, feature_count: int) -> int:
-    if value is None:
-        return feature_count
     if isinstance(value, str):
         return max(1, math.isqrt(feature_count) if value == "sqrt" else feature_count.bit_length() - 1)
-    return min(int(value), feature_count) if _is_integer(value) else max(1, int(value * feature_count))
+    return min(count_or_share(value, feature_count), feature_count)
+
+
+def count_or_share(value: Any, total: int) -> int:
+    """None is all."""
+    return total if value is None else int(value) if _is_integer(value) else max(1, int(value * total))

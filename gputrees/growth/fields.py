@@ -1,11 +1,18 @@
 """The fields that only the grower's formulas use. `gputrees_backends.layout` has those that kernels know."""
 
-from gputrees_backends.layout import LINK
+from gputrees_backends.layout import LEFT_MASS, LEFT_VALUE, LINK, MASS, SOURCE, VALUE
 
 # The node table.
 KEY = LINK + 1  # a hash of the tree's key and the path to the node
 THRESHOLD = LINK + 2  # of a numeric split, as a value
-DROPPED = LINK + 3  # the leaf budget has cut the node off
+DROPPED = LINK + 3  # the leaf budget or pruning has cut the node off
+
+# A finished node is described in the user's units, in fields that the search no longer needs.
+NODE_VALUE = VALUE
+NODE_ROWS = MASS
+NODE_WEIGHT = LEFT_MASS
+NODE_IMPURITY = LEFT_VALUE
+NODE_VOTES = SOURCE  # the place of their list
 
 # The rules: integers that hold for a whole fit.
 COUNT_BITS = 0  # the low bits of a mass, which count rows
@@ -23,8 +30,3 @@ PENALTY = 2  # l2_regularization, in hessian units
 LEAST_HESSIAN = 3  # of a leaf, in hessian units
 NOISE = 4  # the gain that a split of pure noise is expected to have
 SCALE_FIELDS = 5
-
-# The outputs: floats that describe a finished node, in the loss's own units.
-NODE_WEIGHT = 0
-NODE_GAIN = 1
-OUTPUT_FIELDS = 2

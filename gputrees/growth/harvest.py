@@ -1,85 +1,64 @@
-"""Brings grown trees to the host, many batches at a time, so that a fit does not wait on the device for each."""
+"""Turns a finished node table, in which the trees are interleaved, into the columns of `Trees`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputrees.data.binning import BinnedTable
-from gputrees.growth import fields
-from gputrees.growth.grower import Grown
-from gputrees.model.routing import BY_SET, child_of
-from gputrees.model.trees import LEAF, NO_SET, Trees, join
-from gputrees_backends import layout
-from gputrees_backends.protocol import Array, Backend, HostArray
-
-MOST_PENDING_WORDS = 1 << 20
+from gputrees.growth.fields import DROPPED, NODE_IMPURITY, NODE_ROWS, NODE_VALUE, NODE_WEIGHT, THRESHOLD
+from gputrees.model.routing import by_set
+from gputrees.model.trees import LEAF
+from gputrees.numerics.elementary import NAN
+from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, bits_float, set_unsigned
+from gputrees_backends.layout import FEATURE, GAIN, LINK, MISSING_LEFT, TREE
+from gputrees_backends.protocol import Array, Backend
 
 
-class Harvest:
-    """Collects a fit's batches."""
+class Columns(NamedTuple):
+    feature: Unsigned
+    threshold: Floats
+    missing_go_to_left: Unsigned
+    value: Floats
+    weight: Floats
+    count: Unsigned  # type: ignore[assignment]
+    gain: Floats
+    impurity: Floats
 
-    def __init__(self, backend: Backend, table: BinnedTable) -> None:
-        self.backend, self.table = backend, table
-        self.pending: list[Grown] = []
-        self.pending_words = 0
-        self.parts: list[Trees] = []
 
-    def add(self, grown: Grown) -> None:
-        if self.pending_words > MOST_PENDING_WORDS:
-            self._download()
-        self.pending.append(grown)
-        self.pending_words += grown.nodes.size + grown.sets.size
+NARROW_TYPES = {"feature": "int32", "missing_go_to_left": "bool", "count": "int32"}
 
-    def trees(self) -> Trees:
-        """Return every tree added, in order."""
-        self._download()
-        return join(self.parts)
 
-    def _joined(self, arrays: list[Array]) -> HostArray:
-        return self.backend.download(self.backend.xp.concat(arrays))
+def write_key(index: int, nodes: IntTable, tree_count: int, keys: Unsigned, key_size: int) -> None:
+    set_unsigned(keys, index, key_size, tree_count if nodes[index, DROPPED] != 0 else nodes[index, TREE])
 
-    def _download(self) -> None:
-        batches, self.pending, self.pending_words = self.pending, [], 0
-        nodes = self._joined([batch.nodes for batch in batches])
-        sizes = np.array([batch.nodes.shape[0] for batch in batches])
-        batch_start = np.repeat(np.cumsum(sizes) - sizes, sizes)
 
-        # Within a batch the trees' nodes are interleaved. A root's row is batch_start + TREE.
-        kept = np.flatnonzero(nodes[:, fields.DROPPED] == 0)
-        root = batch_start + nodes[:, layout.TREE]
-        order = kept[np.argsort(root[kept], kind="stable")]
-        new_place = np.empty(len(nodes), np.int64)
-        new_place[order] = np.arange(len(order))
+def copy_node(place: int, nodes: IntTable, order: Ints, columns: Columns) -> None:
+    node = nodes[order[place]]
+    is_split = node[GAIN] != 0
+    set_unsigned(columns.feature, place, 4, node[FEATURE] if is_split else LEAF)
+    set_unsigned(columns.missing_go_to_left, place, 1, int(is_split & (node[MISSING_LEFT] == 1)))
+    set_unsigned(columns.count, place, 4, node[NODE_ROWS])
+    columns.threshold[place] = NAN if by_set(node[LINK]) else bits_float(node[THRESHOLD] if is_split else 0)
+    columns.value[place] = bits_float(node[NODE_VALUE])
+    columns.weight[place] = bits_float(node[NODE_WEIGHT])
+    columns.gain[place] = bits_float(node[GAIN])
+    columns.impurity[place] = bits_float(node[NODE_IMPURITY])
 
-        nodes, outputs = nodes[order], self._joined([batch.outputs for batch in batches])[order]
-        link: Any = nodes[:, layout.LINK]
-        leaf, by_set = nodes[:, layout.GAIN] == 0, link & BY_SET != 0
-        set_start, sets = self._pack_sets(batches, order, by_set, nodes[by_set, layout.FEATURE])
-        self.parts.append(
-            Trees(
-                roots=np.flatnonzero(root[order] == order),
-                depth=max(batch.walk.depth for batch in batches),
-                left_child=np.where(leaf, LEAF, new_place[batch_start[order] + child_of(link)]),
-                feature=np.where(leaf, LEAF, nodes[:, layout.FEATURE]).astype(np.int32),
-                threshold=np.where(leaf | by_set, np.nan, nodes[:, fields.THRESHOLD].view(np.float64)),
-                set_start=set_start,
-                missing_go_to_left=~leaf & (nodes[:, layout.MISSING_LEFT] == 1),
-                value=self._joined([batch.walk.values for batch in batches])[order],
-                weight=outputs[:, fields.NODE_WEIGHT].copy(),
-                count=(nodes[:, layout.MASS] & ((1 << self.table.row_count.bit_length()) - 1)).astype(np.int32),
-                gain=outputs[:, fields.NODE_GAIN].copy(),
-                sets=sets,
-            )
-        )
 
-    def _pack_sets(
-        self, batches: list[Grown], order: HostArray, by_set: HostArray, features: HostArray
-    ) -> tuple[HostArray, HostArray]:
-        """Keep, for each categorical split, only the words that its feature's codes reach."""
-        set_start = np.full(len(order), NO_SET)
-        if len(features) == 0:
-            return set_start, np.empty(0, np.int64)
-        sets = self._joined([batch.sets for batch in batches])[order[by_set]]
-        words = (self.table.bin_counts[features] + 63) // 64
-        set_start[by_set] = np.cumsum(words) - words
-        return set_start, sets[np.arange(sets.shape[1]) < words[:, None]]
+def harvest(backend: Backend, nodes: Array, tree_count: int) -> tuple[dict[str, Any], Array]:
+    """Return the host columns, without any lists; and on the device, the row that each of their nodes had."""
+    xp, device = backend.xp, backend.device
+    key_type, key_size = (xp.uint16, 2) if tree_count < 2**16 else (xp.uint32, 4)  # short keys sort in linear time
+    keys = xp.empty(nodes.shape[0], dtype=key_type, device=device)
+    backend.each(write_key, nodes.shape[0], nodes, tree_count, backend.untyped(keys), key_size, cost=4)
+    order = xp.argsort(keys, stable=True)
+    ends = xp.searchsorted(xp.take(keys, order), xp.arange(tree_count, dtype=key_type, device=device), side="right")
+    node_counts = np.diff(backend.download(ends), prepend=0)
+    count = int(node_counts.sum())
+    arrays = {
+        name: xp.empty(count, dtype=getattr(xp, NARROW_TYPES.get(name, "float64")), device=device)
+        for name in Columns._fields
+    }
+    targets = Columns(*(backend.untyped(array) if name in NARROW_TYPES else array for name, array in arrays.items()))
+    backend.each(copy_node, count, nodes, order, targets, cost=15)
+    columns = {name: backend.download(array) for name, array in arrays.items()}
+    return columns | {"node_counts": node_counts}, order[:count]

@@ -7,6 +7,10 @@ from gputrees_backends.layout import MASS
 
 # What a key is used for. A node's key gives its children's by their side, 0 or 1.
 FOR_FEATURES = 2
+FOR_THRESHOLDS = 3
+FOR_ORDERS = 4
+FOR_SUBSETS = 5
+FOR_PERMUTATIONS = 6
 FOR_ROWS = -2
 
 

@@ -1,55 +1,11 @@
-"""Raw scores from fitted trees, on any device. Rows are binned by the model's thresholds, then walked as in a fit."""
+"""Predictions from fitted trees, on any device. Rows are turned into codes, then walked as in a fit."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
-import numpy as np
-
-from gputrees.data.edges import BIN_CODES
 from gputrees.data.tables import Table
-from gputrees.model.routing import BY_SET, LEAF_BOUND, MISSING_RIGHT, pack_link, routing_for
-from gputrees.model.trees import LEAF, NO_SET, Trees
-from gputrees_backends import layout
+from gputrees.model.predictor import Predictor
+from gputrees.model.votes import add_votes
 from gputrees_backends.protocol import Array, Backend, HostArray, Walk
-
-
-class Predictor(NamedTuple):
-    """Trees laid out for the kernels, on the host."""
-
-    columns: HostArray
-    edges: HostArray
-    code_type: str
-    walk: Walk
-    has_categories: bool
-
-
-def prepare(trees: Trees, category_counts: HostArray) -> Predictor:
-    """Give each feature the distinct thresholds of its splits as edges, and each split its threshold's code."""
-    leaf, by_set = trees.left_child == LEAF, trees.set_start != NO_SET
-    numeric = np.flatnonzero(~leaf & ~by_set)
-    numeric = numeric[np.lexsort((trees.threshold[numeric], trees.feature[numeric]))]
-    features, thresholds = trees.feature[numeric], trees.threshold[numeric]
-    new = np.ones(len(numeric), bool)
-    new[1:] = (features[1:] != features[:-1]) | (thresholds[1:] != thresholds[:-1])
-    ranks = np.cumsum(new) - 1
-    ranks -= ranks[np.searchsorted(features, features)]
-    # No value lies above an infinite threshold, so that needs no edge.
-    edge_counts = np.bincount(features[new & (thresholds < np.inf)], minlength=len(category_counts))
-    edges = np.zeros((len(category_counts), edge_counts.max() + 1))
-    edges[features, ranks] = thresholds
-
-    columns = np.zeros((len(category_counts), layout.COLUMN_FIELDS), np.int64)
-    columns[trees.feature[by_set], layout.CATEGORICAL] = 1
-    columns[:, layout.BIN_COUNT] = np.where(columns[:, layout.CATEGORICAL], category_counts + 1, edge_counts + 2)
-    bounds = np.where(by_set, trees.set_start, LEAF_BOUND)
-    bounds[numeric] = ranks + 1
-    flags: Any = np.where(by_set, BY_SET, np.where(trees.missing_go_to_left | leaf, 0, MISSING_RIGHT))
-    child: Any = np.where(leaf, np.arange(len(leaf)), trees.left_child)
-    feature: Any = np.where(leaf, 0, trees.feature).astype(np.int64)
-    steps = np.column_stack([bounds, pack_link(child, feature, flags)])
-    # Copies, since a model mapped from a file is read-only, and kernels are compiled for writeable arrays.
-    walk = Walk(steps, trees.value.copy(), trees.roots.copy(), np.append(trees.sets, 0)[None], trees.depth)
-    code_type = np.min_scalar_type(columns[:, layout.BIN_COUNT].max() - 1).name
-    return Predictor(columns, edges, code_type, walk, bool(by_set.any()))
 
 
 def constant_scores(backend: Backend, start: HostArray, row_count: int) -> Array:
@@ -59,15 +15,51 @@ def constant_scores(backend: Backend, start: HostArray, row_count: int) -> Array
     return scores
 
 
-def raw_scores(backend: Backend, predictor: Predictor, start: HostArray, table: Table) -> Array:
-    """Return (outputs, rows) scores: `start`, plus each tree's leaf in order."""
-    xp, routing = backend.xp, routing_for(predictor.has_categories)
+def _zeros(backend: Backend, *shape: int) -> Array:
+    return backend.xp.zeros(shape, dtype=backend.xp.float64, device=backend.device)
+
+
+def walk_on(backend: Backend, walk: Walk) -> Walk:
+    steps, values, roots, sets = map(backend.receive, walk[:4])
+    return Walk(steps, values, roots, sets, walk.depth)
+
+
+def _coded_blocks(backend: Backend, predictor: Predictor, table: Table, width: int) -> Iterator[tuple[slice, Array]]:
+    xp = backend.xp
     columns, edges = backend.receive(predictor.columns), backend.receive(predictor.edges)
-    steps, values, roots, sets = map(backend.receive, predictor.walk[:4])
-    walk = Walk(steps, values, roots, sets, predictor.walk.depth)
-    scores = constant_scores(backend, start, table.row_count)
-    for rows, block in table.blocks(backend):
+    for rows, block in table.blocks(backend, width):
         codes = xp.empty(block.shape[::-1], dtype=getattr(xp, predictor.code_type), device=backend.device)
-        backend.encode(BIN_CODES, block, columns, edges, codes)
-        backend.add_trees(routing, walk, codes, scores[:, rows])
+        backend.encode(predictor.encoder, block, columns, edges, codes)
+        yield rows, codes
+
+
+def raw_scores(backend: Backend, predictor: Predictor, start: HostArray, table: Table) -> Array:
+    """Return (outputs, rows) scores: `start`, plus each tree's leaf in order. Tree t adds to output t % outputs."""
+    walk = walk_on(backend, predictor.walk)
+    scores = constant_scores(backend, start, table.row_count)
+    for rows, codes in _coded_blocks(backend, predictor, table, 1):
+        backend.add_trees(predictor.routing, walk, codes, scores[:, rows])
     return scores
+
+
+def leaves_reached(backend: Backend, predictor: Predictor, table: Table) -> Array:
+    """Return the (trees, rows) places of the leaves, each within its tree."""
+    xp, (steps, _, roots, sets, depth) = backend.xp, predictor.walk
+    places = xp.arange(len(steps), dtype=xp.float64, device=backend.device)
+    walk = Walk(steps, places, roots, sets, depth)
+    return xp.astype(raw_scores(backend, predictor._replace(walk=walk), -1.0 * roots, table), xp.int64)
+
+
+def summed_votes(backend: Backend, predictor: Predictor, slots: int, table: Table) -> Array:
+    """Return the (rows, slots) sums of the leaves' votes, tree by tree."""
+    walk, votes, tree_count = (
+        walk_on(backend, predictor.walk),
+        backend.receive(predictor.votes),
+        len(predictor.walk.roots),
+    )
+    totals = _zeros(backend, table.row_count, slots)
+    for rows, codes in _coded_blocks(backend, predictor, table, tree_count):
+        ballots = _zeros(backend, tree_count, codes.shape[1])
+        backend.add_trees(predictor.routing, walk, codes, ballots)
+        backend.each(add_votes, codes.shape[1], ballots, tree_count, votes, totals[rows, :], cost=3 * tree_count)
+    return totals

@@ -1,9 +1,11 @@
-"""Formulas that send a row on from a node, by its code. A prediction first codes its rows by the model's thresholds.
+"""Formulas that send a row on from a node, by its code. Code 0 is a missing value, unless codes are order keys.
 
 A step is two words. Its *link* packs the left child, the feature and two flags. Its *bound* is the last code that goes
-left or, for categories, the place of the node's set, whose members go left.
+left or, for categories, the place of the node's set, whose members go left. A set is a run of bits, or a
+*list*: a count, and then that many codes in ascending order.
 """
 
+from gputrees.data.edges import MISSING_KEY
 from gputrees_backends.formulas import Ints
 from gputrees_backends.protocol import Routing
 
@@ -45,6 +47,36 @@ def above_bound_or_outside_set(bound: int, link: int, code: int, sets: Ints) -> 
     # Rows alternate between the two kinds of node at random, so both answers are worked out, with no branch.
     inside = (sets[(bound + (code >> 6)) & -int(by_set(link))] >> (code & 63)) & 1 != 0
     return (by_set(link) & (not inside)) | ((not by_set(link)) & above_bound(bound, link, code, sets))
+
+
+def _is_listed(lists: Ints, start: int, code: int) -> bool:
+    count = lists[start]
+    while count > 1:
+        half = count >> 1
+        start += half if lists[start + 1 + half] <= code else 0
+        count -= half
+    return lists[start + 1] == code
+
+
+def above_bound_or_unlisted(bound: int, link: int, code: int, sets: Ints) -> bool:
+    return not _is_listed(sets, bound, code) if by_set(link) else above_bound(bound, link, code, sets)
+
+
+def above_key_or_unlisted(bound: int, link: int, code: int, sets: Ints) -> bool:
+    if by_set(link):
+        return not _is_listed(sets, bound, code)
+    return (code > bound) & ((code != MISSING_KEY) | (link & MISSING_RIGHT != 0))
+
+
+def always(link: int) -> bool:
+    return True
+
+
+BY_KEY = Routing(feature_of, child_of, above_key_or_unlisted, always, shift_of)
+
+
+def list_routing_for(has_categories: bool) -> Routing:
+    return Routing(feature_of, child_of, above_bound_or_unlisted if has_categories else above_bound, by_set, shift_of)
 
 
 def routing_for(has_categories: bool) -> Routing:

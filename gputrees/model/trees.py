@@ -1,42 +1,96 @@
 """The fitted trees of a model."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from gputrees.model.packing import pack, unpack
 from gputrees_backends.protocol import HostArray
 
 LEAF = -1
-NO_SET = -1
+LEAST_GAIN = 1e-300  # of a classic tree's split that gains nothing: it is still made, since its children may
+
+
+def starts_of(sizes: HostArray) -> HostArray:
+    """Return where each of a run of lists starts, and where the last ends."""
+    starts: HostArray = np.cumulative_sum(sizes, dtype=np.int64, include_initial=True)
+    return starts
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """Trees as flat host arrays. A tree's nodes are contiguous, level after level; siblings are adjacent."""
+    """Trees as flat host arrays. A tree's nodes are contiguous, level after level, and from left to right."""
 
-    roots: HostArray  # for each tree; tree t adds to output t % outputs
+    node_counts: HostArray  # for each tree
     depth: int  # no leaf is deeper
-    left_child: HostArray  # LEAF for a leaf; the right child follows the left
-    feature: HostArray
-    threshold: HostArray  # values up to and including it go left
-    set_start: HostArray  # where a categorical split's words start in `sets`, else NO_SET
+
+    # For each node.
+    feature: HostArray  # LEAF for a leaf
+    threshold: HostArray  # values up to and including it go left; NaN if the split is by categories
     missing_go_to_left: HostArray
-    value: HostArray  # what the node would add to the raw score as a leaf, shrinkage included
-    weight: HostArray  # the sum of its training rows' weighted hessians
+    value: HostArray  # what it predicts as a leaf, unless leaves vote; in boosting, what it adds to the raw score
+    weight: HostArray  # of its training rows; in boosting, of their hessians
     count: HostArray  # the number of those rows
-    gain: HostArray  # twice the fall in the loss's quadratic model that its split brings
-    sets: HostArray  # int64 words; bit c of a set says that the category with code c goes left
+    gain: HostArray  # the fall in weight times impurity that its split brings; in boosting, twice that in the loss
+    impurity: HostArray  # zero in boosting
+
+    # For each split by categories, the codes of those that go left, ascending. Code 0 is missing or unseen.
+    set_sizes: HostArray = field(default_factory=partial(np.empty, 0, np.int64))
+    set_codes: HostArray = field(default_factory=partial(np.empty, 0, np.uint16))
+
+    # For each leaf of a classification tree or a tree of several outputs: its classes' shares, or its predictions.
+    vote_counts: HostArray = field(default_factory=partial(np.empty, 0, np.int64))
+    vote_slots: HostArray = field(
+        default_factory=partial(np.empty, 0, np.int32)
+    )  # an output; or a class, counting on through those of all the outputs
+    votes: HostArray = field(default_factory=partial(np.empty, 0, np.float64))
+
+    def __len__(self) -> int:
+        return len(self.node_counts)
+
+    @cached_property
+    def roots(self) -> HostArray:
+        return starts_of(self.node_counts)[:-1]
+
+    @property
+    def left_child(self) -> HostArray:
+        """LEAF for a leaf. The right child follows the left."""
+        is_split = self.feature != LEAF
+        # Every node but a root is one of the pair of children of an earlier split.
+        roots_so_far = np.repeat(np.arange(1, len(self) + 1), self.node_counts)
+        return np.where(is_split, 2 * starts_of(is_split)[:-1] + roots_so_far, LEAF)
+
+    @cached_property
+    def _list_starts(self) -> dict[str, HostArray]:
+        """For each array, where each tree's part starts."""
+        nodes = starts_of(self.node_counts)
+        sets = np.searchsorted(np.flatnonzero(np.isnan(self.threshold)), nodes)
+        leaves = starts_of((self.node_counts + 1) // 2 * bool(len(self.votes)))
+        votes = starts_of(self.vote_counts)[leaves]
+        starts = {"node_counts": np.arange(len(self) + 1), "set_sizes": sets, "vote_counts": leaves}
+        starts |= {"set_codes": starts_of(self.set_sizes)[sets], "vote_slots": votes, "votes": votes}
+        return dict.fromkeys(ARRAYS, nodes) | starts
+
+    def part(self, first: int, stop: int) -> "Trees":
+        """Return a run of the trees, as views."""
+        arrays = {name: getattr(self, name)[at[first] : at[stop]] for name, at in self._list_starts.items()}
+        return Trees(depth=self.depth, **arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: pack(getattr(self, name)) for name in ARRAYS} | {"depth": self.depth}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: unpack(*state[name]) for name in ARRAYS}, depth=state["depth"])
+
+
+ARRAYS = [field.name for field in fields(Trees) if field.name != "depth"]
 
 
 def join(parts: list[Trees]) -> Trees:
     """Return the trees of all the parts, in order."""
-    columns = {
-        field.name: np.concatenate([getattr(part, field.name) for part in parts])
-        for field in fields(Trees)
-        if field.name != "depth"
-    }
-    for name, indexed in (("roots", "value"), ("left_child", "value"), ("set_start", "sets")):
-        sizes = np.array([len(getattr(part, indexed)) for part in parts])
-        shifts = np.repeat(np.cumsum(sizes) - sizes, [len(getattr(part, name)) for part in parts])
-        columns[name] += np.where(columns[name] >= 0, shifts, 0)
-    return Trees(depth=max(part.depth for part in parts), **columns)
+    if len(parts) == 1:
+        return parts[0]
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
+    return Trees(depth=max(part.depth for part in parts), **arrays)

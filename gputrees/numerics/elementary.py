@@ -8,6 +8,8 @@ NAN = float("nan")
 LN2_HIGH = 0.6931471803691238
 LN2_LOW = 1.9082149292705877e-10
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+EXTREME_EXPONENT = 960
+LAST_KEY = 2**63 - 1
 
 
 def clamp(value: float, low: float, high: float) -> float:
@@ -23,6 +25,29 @@ def power_of_two(exponent: int) -> float:
 def exponent_above(value: float) -> int:
     """Return the least e, from -1022 up, with abs(value) < 2**e."""
     return (float_bits(abs(value)) >> 52) - 1022
+
+
+def safe_scale(exponent: int) -> float:
+    """Return 2**exponent, held to where both it and its inverse are normal floats."""
+    return power_of_two(max(-EXTREME_EXPONENT, min(exponent, EXTREME_EXPONENT)))
+
+
+def bit_length(count: int) -> int:
+    """Return at least the bits that a positive integer takes; exactly so below 2**53."""
+    return exponent_above(float(count))
+
+
+def _flip(bits: int) -> int:
+    return bits ^ ((bits >> 63) & LAST_KEY)
+
+
+def order_key(value: float) -> int:
+    """Return an integer that orders as `value` does, on every device alike."""
+    return _flip(float_bits(value + 0.0))  # adding zero unsigns -0.0
+
+
+def from_order_key(key: int) -> float:
+    return bits_float(_flip(key))
 
 
 def exp(x: float) -> float:

@@ -25,6 +25,16 @@ def uniform(key: int, index: int) -> int:
     return derive(key, index) & ((1 << UNIFORM_BITS) - 1)
 
 
+def fraction(key: int, index: int) -> float:
+    """Return a uniform float from 0 up to but excluding 1."""
+    return float(uniform(key, index)) / float(1 << UNIFORM_BITS)
+
+
+def below(key: int, index: int, count: int) -> int:
+    """Return a uniform integer from 0 up to but excluding `count`."""
+    return int(fraction(key, index) * float(count))
+
+
 def shuffled(key: int, index: int, count: int) -> int:
     """Return the place of `index` in a random order of range(count), without listing the others."""
     half = 1

@@ -7,8 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gputrees.growth import fields
-from gputrees.growth.newton import Newton
 from gputrees.growth.settings import Settings
+from gputrees.growth.stored.newton import Newton
 from gputrees.model.routing import BY_SET, MISSING_RIGHT, pack_link, routing_for
 from gputrees_backends import layout
 from gputrees_backends.protocol import Batch, Bins, Fork

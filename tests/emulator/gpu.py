@@ -124,7 +124,7 @@ class EmulatedGpu:
     def load(self, source, name, shared_bytes):
         self._require_active()
         self.sources.add(source)
-        library, text = build(source, self.flags), ctypes.create_string_buffer(256)
+        library, text = build(source, self.flags), ctypes.create_string_buffer(1024)
         getattr(library, f"describe_{name}")(text)
         parameters = [text.value[at : at + 3].decode() for at in range(0, len(text.value), 3)]
         return Kernel(name, getattr(library, f"launch_{name}"), parameters, shared_bytes)

@@ -80,6 +80,13 @@ static unsigned ballot(bool holds, int line) {
   return bits;
 }
 
+static unsigned match(unsigned long long value, int line) {
+  shuffle(value, 0, line);
+  unsigned bits = 0;
+  for (int lane = 0; lane < LANES; ++lane) bits |= (unsigned)(exchanged[lane] == value) << lane;
+  return bits;
+}
+
 static bool all_alike(const Thread* group, int count) {
   for (int at = 1; at < count; ++at)
     if (group[at].state != group[0].state || group[at].line != group[0].line) return false;
@@ -143,7 +150,7 @@ template <class A> char* describe(char* text) {
   *text++ = std::is_pointer_v<A> ? '*' : ' ';
   *text++ = std::is_class_v<T> ? 'V' : std::is_same_v<T, bool> ? 'b' : std::is_floating_point_v<T> ? 'f'
             : std::is_signed_v<T> ? 'i' : 'u';
-  *text++ = std::is_class_v<T> ? '0' : '0' + sizeof(T);
+  if constexpr (std::is_class_v<T>) *text++ = '0'; else *text++ = '0' + sizeof(T);
   return text;
 }
 
@@ -164,6 +171,7 @@ template <class... A> void describe_all(void (*)(A...), char* text) { ((text = d
 #define __shfl_sync(mask, value, lane) emulator::shuffle(value, (lane) & 31, __LINE__)
 #define __shfl_up_sync(mask, value, distance) emulator::shuffle(value, EMULATED_LANE - (distance), __LINE__)
 #define __shfl_xor_sync(mask, value, bits) emulator::shuffle(value, EMULATED_LANE ^ (bits), __LINE__)
+#define __match_any_sync(mask, value) emulator::match(value, __LINE__)
 #define __ballot_sync(mask, holds) emulator::ballot((int)(holds) != 0, __LINE__)  // CUDA's takes a 32-bit int
 
 template <class T> T atomicAdd(T* target, T amount) { return std::exchange(*target, *target + amount); }

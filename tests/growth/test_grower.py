@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
 from gputrees.estimators import boosting_rounds
-from gputrees.growth import grower, harvest
-from gputrees.growth.histograms import Histograms
+from gputrees.growth.stored import collection, search
+from gputrees.growth.stored.histograms import Histograms
 from tests import oracles
 from tests.support import assert_same_model, classes_of, messy_table
 
@@ -57,7 +57,7 @@ def test_node_records_describe_the_training_rows(device):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     model = one_tree(device, max_depth=4).fit(X, y, weights)
     trees = model.trees_
-    leaves = np.array([oracles.leaf_of(trees, 0, row) for row in X])
+    leaves = oracles.leaves_of(trees, X)[:, 0]
     is_leaf, inner = trees.left_child < 0, np.flatnonzero(trees.left_child >= 0)
     np.testing.assert_array_equal(np.bincount(leaves, minlength=len(is_leaf))[is_leaf], trees.count[is_leaf])
     np.testing.assert_allclose(np.bincount(leaves, weights, len(is_leaf))[is_leaf], trees.weight[is_leaf])
@@ -107,7 +107,7 @@ def test_a_tight_histogram_budget_changes_nothing(device, monkeypatch):
         stores.append(self)
 
     monkeypatch.setattr(Histograms, "__init__", start_small)
-    monkeypatch.setattr(harvest, "MOST_PENDING_WORDS", 0)
+    monkeypatch.setattr(collection, "MOST_PENDING_WORDS", 0)
     assert_same_model(model.fit(X, classes_of(signal, 5)), roomy)
     assert [pool.shape[0] for pool in (stores[0].level, stores[0].parents, stores[0].scratch)] == [2, 2, 2]
 
@@ -140,6 +140,6 @@ def test_a_very_deep_tree(device):
 def test_every_built_histogram_passes_through_reduce(monkeypatch):
     X, y = messy_table(500)
     seen = []
-    monkeypatch.setattr(grower.Grower.__init__, "__defaults__", (lambda sums: seen.append(sums.shape[0]),))
+    monkeypatch.setattr(search.StoredSearch.__init__, "__defaults__", (lambda sums: seen.append(sums.shape[0]),))
     one_tree("cpu", max_depth=3).fit(X, y)
     assert seen == [1, 2, 4]

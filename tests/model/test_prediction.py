@@ -13,12 +13,13 @@ def test_scores_are_the_start_plus_each_trees_leaf_in_order(device):
     trees = model.fit(X, classes_of(signal, 3)).trees_
     new, _ = messy_table(301, seed=1, levels=170)
     new[::7, 0], new[1::7, 2], new[2::7, 2] = np.inf, -np.inf, np.nan
-    new[3::7, trees.feature[trees.set_start < 0][0]] = trees.threshold[trees.set_start < 0][0]
+    by_set = np.isnan(trees.threshold)
+    new[3::7, trees.feature[~by_set][0]] = trees.threshold[~by_set][0]
     table = model.schema_.read(read_input(new), "the test").read(CpuBackend(), slice(None), slice(None))
     expected = np.tile(model.start_scores_, (len(new), 1))
-    for tree, root in enumerate(trees.roots):
-        expected[:, tree % 3] += [trees.value[oracles.leaf_of(trees, root, row)] for row in table]
-    assert (trees.set_start >= 0).any()
+    for tree, leaves in enumerate(oracles.leaves_of(trees, table).T):
+        expected[:, tree % 3] += trees.value[leaves]
+    assert by_set.any()
     np.testing.assert_array_equal(model.decision_function(new), expected)
 
 

@@ -30,6 +30,7 @@ from gputrees_backends.protocol import (
 )
 
 UNIT_WEIGHTS = np.ones(tasks.TILE)
+TASKS_PER_THREAD = 64
 
 
 @cache
@@ -38,8 +39,8 @@ def _compiled(kernel: Formula, slots: Any = None) -> Any:
 
 
 @cache
-def _compiled_each(formula: Formula) -> Any:
-    return threads.for_team(tasks.each, {"body": formula})
+def _compiled_each(kernel: Formula, formula: Formula) -> Any:
+    return threads.for_team(kernel, {"body": formula})
 
 
 def _strided(table: Array, *, writeable: bool = False) -> tuple[Array, int, int]:
@@ -57,9 +58,12 @@ class CpuBackend:
     device: Any = "cpu"
     block_cells = 1 << 22
     histogram_bytes = 1 << 29
+    batch_bytes = 1 << 31
+    batch_rows = 1 << 18
+    narrow_team_rows = 1 << 15
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self.threads = threads.thread_count(n_jobs)
+        self.threads = self.narrow_teams = self.wide_teams = threads.thread_count(n_jobs)
         self._buffers = np.empty((0, 0), np.int64)
 
     def _run(self, kernel: Any, work: float, *arguments: Any) -> None:
@@ -76,7 +80,15 @@ class CpuBackend:
 
     def each(self, formula: Formula, count: int, *arguments: Any, cost: int = 1) -> None:
         span = max(1, 10_000 // cost)
-        self._run(_compiled_each(formula), count * cost, count, span, arguments)
+        self._run(_compiled_each(tasks.each, formula), count * cost, count, span, arguments)
+
+    def each_team(self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool) -> None:
+        teams = max(1, min(self.threads, len(scratch), count))
+        span = 1 if wide else 1 + count // (TASKS_PER_THREAD * teams)
+        threads.run(_compiled_each(tasks.each_team, formula), teams, count, span, scratch, arguments)
+
+    def untyped(self, array: Array) -> Array:
+        return array.reshape(-1).view(np.uint8)
 
     def sort_rows(self, table: Array) -> Array:
         count = min(len(table), threads.threads_for(table.size / 10, self.threads))  # starting a thread is dear
@@ -139,7 +151,7 @@ class CpuBackend:
 
     def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
         kernel = _compiled(partition, routing)
-        self._run(kernel, rows.size, bins.by_column, *fork, sets, rows, target)
+        self._run(kernel, rows.size, bins.by_column, *fork, sets.reshape(-1), rows, target)
 
     def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
         target, score_step, _ = _strided(scores, writeable=True)

@@ -17,6 +17,9 @@ from numba.core import event
 
 from gputrees_backends import formulas
 from gputrees_backends.cpu import intrinsics
+from gputrees_backends.cpu.inlining import inlined_only
+from gputrees_backends.cpu.kernels import few
+from gputrees_backends.formulas import team
 from gputrees_backends.formulas.translate import translate
 from gputrees_backends.notices import announce_compiling
 from gputrees_backends.protocol import Formula
@@ -25,6 +28,11 @@ PRIMITIVES: dict[Any, Any] = {
     formulas.float_bits: intrinsics.float_bits,
     formulas.bits_float: intrinsics.bits_float,
     formulas.wrapping_multiply: intrinsics.wrapping_multiply,
+    formulas.past: intrinsics.pointer,
+    formulas.unsigned_at: intrinsics.unsigned_at,
+    formulas.set_unsigned: intrinsics.set_unsigned,
+    formulas.fetch_add: intrinsics.fetch_add,
+    team.sort_few: few.sort_few,
 }
 # NumPy's error model lets loops with a division vectorise. Kernels allocate nothing, so need no reference counts.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -65,12 +73,12 @@ def _rebuild(function: Formula, slots: Mapping[str, Any]) -> tuple[FunctionType,
     for name in code.co_names:
         value = slots.get(name, scope.get(name))
         if isinstance(value, FunctionType) and value in PRIMITIVES:
-            scope[name] = PRIMITIVES[value]
-        elif isinstance(value, FunctionType):
+            scope[name] = value = PRIMITIVES[value]
+        if isinstance(value, FunctionType):
             callee, digest = _rebuild(value, slots)
             if digest not in _inlined:
                 callee.__qualname__ = f"{value.__name__}_{digest}"
-                _inlined[digest] = numba.njit(callee, forceinline=True, no_cpython_wrapper=True, **OPTIONS)
+                _inlined[digest] = inlined_only(callee, OPTIONS)
             scope[name] = _inlined[digest]
             reached.append(digest)
         elif isinstance(value, int | float):

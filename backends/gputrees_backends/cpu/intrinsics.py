@@ -1,7 +1,7 @@
 """Machine operations that Numba has no words for, in portable LLVM IR."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -30,6 +30,68 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def pointer(typing: Any, base: Any, offset: Any) -> Definition:
     """Point `offset` elements past the start of an array or pointer."""
     return types.CPointer(base.dtype)(base, types.int64), _address
+
+
+@_intrinsic
+def as_pointers(typing: Any, value: Any) -> Definition:
+    """Replace each vector, however deep in tuples, with a pointer: it is smaller, and indexed without a test."""
+
+    def retype(kind: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            return types.BaseTuple.from_types(list(map(retype, kind)), getattr(kind, "instance_class", None))
+        return types.CPointer(kind.dtype) if isinstance(kind, types.Array) and kind.ndim == 1 else kind
+
+    def convert(context: Any, builder: Any, kind: Any, given: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            parts = zip(kind, cgutils.unpack_tuple(builder, given, len(kind)), strict=True)
+            return context.make_tuple(builder, retype(kind), [convert(context, builder, *part) for part in parts])
+        return given if retype(kind) == kind else context.make_array(kind)(context, builder, given).data
+
+    return retype(value)(value), lambda context, builder, _, given: convert(context, builder, value, given[0])
+
+
+def _for_each_size(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterator[Any]:
+    """Yield, within a branch for each size, the address that the arguments name: an array, an index and a size."""
+    start = _address(context, builder, signature, [arguments[0], ir.IntType(64)(0)])
+    for size in (1, 2, 4):
+        with builder.if_then(builder.icmp_signed("==", arguments[2], arguments[2].type(size))):
+            yield builder.gep(builder.bitcast(start, ir.IntType(8 * size).as_pointer()), [arguments[1]], inbounds=True)
+
+
+@_intrinsic
+def unsigned_at(typing: Any, base: Any, index: Any, size: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = cgutils.alloca_once(builder, ir.IntType(64))
+        for address in _for_each_size(context, builder, signature, arguments):
+            builder.store(builder.zext(builder.load(address), ir.IntType(64)), element)
+        return builder.load(element)
+
+    return types.int64(base, types.int64, types.int64), generate
+
+
+@_intrinsic
+def set_unsigned(typing: Any, base: Any, index: Any, size: Any, value: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for address in _for_each_size(context, builder, signature, arguments):
+            builder.store(builder.trunc(arguments[3], address.type.pointee), address)
+
+    return types.void(base, types.int64, types.int64, types.int64), generate
+
+
+@_intrinsic
+def count_below(typing: Any, base: Any, count: Any, key: Any) -> Definition:
+    """Count which of a constant number of int32 are below `key`, with vector comparisons."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, mask = ir.VectorType(WORD, count.literal_value), ir.IntType(count.literal_value)
+        first = builder.insert_element(ir.Constant(vector, None), arguments[2], WORD(0))
+        keys = builder.shuffle_vector(first, first, ir.Constant(vector, None))
+        below = builder.icmp_signed(
+            "<", builder.load(builder.bitcast(arguments[0], vector.as_pointer()), align=4), keys
+        )
+        return builder.zext(builder.ctpop(builder.bitcast(below, mask)), ir.IntType(64))
+
+    return types.int64(base, count, types.int32), generate
 
 
 @_intrinsic

@@ -8,6 +8,8 @@ from gputrees_backends import layout
 from gputrees_backends.cuda import sources
 from gputrees_backends.cuda.runtime import Gpu
 from gputrees_backends.cuda.sources import THREADS, WARP
+from gputrees_backends.formulas.translate import translate
+from gputrees_backends.formulas.types import TABLES
 from gputrees_backends.protocol import (
     Array,
     Batch,
@@ -37,6 +39,8 @@ SHARED_BYTES = 16 * sources.SHARED_CELLS
 HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR = 12
 WARPS_PER_MULTIPROCESSOR = 64
 LEAST_TILE = 2048
+TEAM_SHARED_BYTES = 8 * THREADS // WARP
+TEAM_BLOCKS_PER_MULTIPROCESSOR = 2
 
 
 def _pieces(size: int, piece: int) -> int:
@@ -53,15 +57,34 @@ def _each_kernel(gpu: Gpu, formula: Formula) -> Any:
     return gpu.load(sources.each_source(formula), "each", 0)
 
 
+@cache
+def _team_kernel(gpu: Gpu, formula: Formula, lanes: int) -> Any:
+    return gpu.load(sources.team_source(formula, lanes), "each_team", TEAM_SHARED_BYTES)
+
+
+def _flatten(arguments: tuple[Any, ...], formula: Formula) -> list[Any]:
+    """Spread out a formula's last arguments: a record as its fields, and a table as its address and its width."""
+    flat: list[Any] = []
+    for argument, kind in zip(arguments[::-1], reversed(translate(formula).parameters.values()), strict=False):
+        flat[:0] = (
+            argument if isinstance(argument, tuple) else [argument, argument.shape[1]] if kind in TABLES else [argument]
+        )
+    return flat
+
+
 class CudaBackend:
     """See `protocol.Backend`. Each kernel's file says what one of its threads owns."""
 
     block_cells = 1 << 24
+    batch_rows = 1 << 26
+    narrow_team_rows = 1 << 10
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.xp, self.device = gpu, gpu.xp, gpu.device
         self.name = f"cuda:{gpu.index}"
-        self.histogram_bytes = gpu.memory // 8
+        self.histogram_bytes, self.batch_bytes = gpu.memory // 8, gpu.memory // 2
+        self.wide_teams = TEAM_BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors
+        self.narrow_teams = self.wide_teams * THREADS // WARP
         self._elements = {getattr(gpu.xp, name): element for name, element in ELEMENTS.items()}
         self._unit_weight: Array = None
 
@@ -88,11 +111,20 @@ class CudaBackend:
         return self.gpu.download(array)
 
     def each(self, formula: Formula, count: int, *arguments: Any, cost: int = 1) -> None:
-        flat: list[Any] = []
-        for argument in arguments:
-            flat += [argument, argument.shape[1]] if getattr(argument, "ndim", 0) == 2 else [argument]
         if count:
-            self._launch(_each_kernel(self.gpu, formula), _pieces(count, THREADS), count, *flat)
+            kernel = _each_kernel(self.gpu, formula)
+            self._launch(kernel, _pieces(count, THREADS), count, *_flatten(arguments, formula))
+
+    def each_team(self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool) -> None:
+        lanes = THREADS if wide else WARP
+        teams = min(count, scratch.shape[0], self.wide_teams if wide else self.narrow_teams)
+        if count:
+            given = (teams, scratch.shape[1], count, scratch, *_flatten(arguments, formula))
+            kernel = _team_kernel(self.gpu, formula, lanes)
+            self.gpu.launch(kernel, _pieces(teams * lanes, THREADS), THREADS, TEAM_SHARED_BYTES, given)
+
+    def untyped(self, array: Array) -> Array:
+        return array
 
     def sort_rows(self, table: Array) -> Array:
         return self.xp.sort(table, axis=1)

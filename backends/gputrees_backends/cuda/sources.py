@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from importlib.resources import files
+from typing import Any
 
 from gputrees_backends import layout
 from gputrees_backends.formulas.translate import define_slots, translate
-from gputrees_backends.formulas.types import SCALARS, TABLES, VECTORS
+from gputrees_backends.formulas.types import POINTERS, SCALARS, TABLES, VECTORS, record_fields
 from gputrees_backends.protocol import Formula
 
 # Launch geometry that both the kernels and the backend need.
@@ -23,11 +24,11 @@ def _read(name: str) -> str:
     return files(__package__).joinpath("kernels", name).read_text(encoding="utf-8")
 
 
-def _preamble(slots: Mapping[str, Formula]) -> str:
+def _preamble(slots: Mapping[str, Formula], helpers: str = "") -> str:
     constants = {name: value for name, value in vars(layout).items() if name.isupper()}
     constants |= {name: globals()[name] for name in GEOMETRY}
     declarations = "".join(f"[[maybe_unused]] constexpr int {name} = {value};\n" for name, value in constants.items())
-    return declarations + _read("prelude.cuh") + _read("warp.cuh") + define_slots(slots)
+    return declarations + _read("prelude.cuh") + _read("warp.cuh") + helpers + define_slots(slots)
 
 
 def module_source(name: str, slots: Mapping[str, Formula], types: Mapping[str, str]) -> str:
@@ -36,20 +37,42 @@ def module_source(name: str, slots: Mapping[str, Formula], types: Mapping[str, s
     return _preamble(slots) + aliases + _read(f"{name}.cu")
 
 
+def _receive(name: str, kind: Any, parameters: list[str]) -> str:
+    """Declare the kernel parameters that carry one argument, and return the expression that joins them."""
+    if kind in TABLES:
+        element = SCALARS[VECTORS[TABLES[kind]]]
+        parameters += [f"{element}* {name}", f"i64 {name}_width"]
+        return f"Table<{element}>{{{name}, {name}_width}}"
+    if fields := record_fields(kind):
+        return f"{{{', '.join(_receive(f'{name}_{field}', fields[field], parameters) for field in fields)}}}"
+    parameters.append(f"{(SCALARS | POINTERS)[kind]} {name}")
+    return name
+
+
+def _signature(formula: Formula) -> tuple[str, list[str]]:
+    parameters = ["i64 count"]
+    kinds = list(translate(formula).parameters.values())[1:]
+    arguments = [_receive(f"argument{position}", kind, parameters) for position, kind in enumerate(kinds)]
+    return ", ".join(parameters), arguments
+
+
 def each_source(formula: Formula) -> str:
-    """Return a kernel `each` that gives a thread to each index. A table is passed as its address and its width."""
-    parameters, arguments = ["i64 count"], ["index"]
-    for position, kind in enumerate(list(translate(formula).parameters.values())[1:]):
-        name = f"argument{position}"
-        if kind in TABLES:
-            element = SCALARS[VECTORS[TABLES[kind]]]
-            parameters += [f"{element}* {name}", f"i64 {name}_width"]
-            arguments.append(f"Table<{element}>{{{name}, {name}_width}}")
-        else:
-            parameters.append(f"{SCALARS[VECTORS[kind]]}* {name}" if kind in VECTORS else f"{SCALARS[kind]} {name}")
-            arguments.append(name)
+    """Return a kernel `each` that gives a thread to each index."""
+    parameters, arguments = _signature(formula)
     return (
-        f"{_preamble({'body': formula})}KERNEL(THREADS) each({', '.join(parameters)}) {{\n"
+        f"{_preamble({'body': formula})}KERNEL(THREADS, 1) each({parameters}) {{\n"
         "  const i64 index = thread_index();\n"
-        f"  if (index < count) formula_body({', '.join(arguments)});\n}}\n"
+        f"  if (index < count) formula_body({', '.join(['index', *arguments])});\n}}\n"
+    )
+
+
+def team_source(formula: Formula, lanes: int) -> str:
+    """Return a kernel `each_team` in which teams of `lanes` threads take the indices in turn."""
+    parameters, (scratch, *arguments) = _signature(formula)
+    preamble = _preamble({"body": formula}, f"constexpr int TEAM = {lanes};\n{_read('team.cuh')}")
+    return (
+        f"{preamble}KERNEL(THREADS, 1) each_team(i64 teams, i64 scratch_words, {parameters}) {{\n"
+        "  const i64 team = thread_index() / TEAM;\n"
+        "  for (i64 index = team; index < count && team < teams; index += teams)\n"
+        f"    formula_body({', '.join(['index', f'{scratch} + team * scratch_words', *arguments])});\n}}\n"
     )

@@ -1,12 +1,12 @@
 """What formulas are written with.
 
 A formula is a small annotated function of scalars that means the same in Python, under Numba and in CUDA C++.
-Its values are `bool`, `int` (64 bits, no overflow), `float` (64 bits), NamedTuples of those, and the arrays below,
-indexed from zero. `translate` defines the rest of the subset and refuses anything outside it.
+Its values are `bool`, `int` (64 bits, no overflow), `float` (64 bits), the arrays below, indexed from zero, and
+NamedTuples of all but tables. `translate` defines the rest of the subset and refuses anything outside it.
 """
 
 import struct
-from typing import Protocol, overload
+from typing import Any, Protocol, TypeVar, cast, overload
 
 
 class Ints(Protocol):
@@ -41,6 +41,34 @@ class FloatTable(Protocol):
     @overload
     def __getitem__(self, index: tuple[int, int], /) -> float: ...
     def __setitem__(self, index: tuple[int, int], value: float, /) -> None: ...
+
+
+class Unsigned(Protocol):
+    """A contiguous array of unsigned integers. Their size is given at each use, so one compilation serves all."""
+
+
+Vector = TypeVar("Vector", Ints, Floats)
+
+
+def past(vector: Vector, count: int) -> Vector:
+    """Return a vector without its first `count` elements."""
+    return cast(Vector, cast(Any, vector)[count:])
+
+
+def unsigned_at(array: Unsigned, index: int, size: int) -> int:
+    """Read an element of `size` bytes: 1, 2 or 4."""
+    return int(cast(Any, array).view(f"u{size}").flat[index])
+
+
+def set_unsigned(target: Unsigned, index: int, size: int, value: int) -> None:
+    """Store the low `size` bytes of `value`."""
+    cast(Any, target).view(f"u{size}").flat[index] = value % 256**size
+
+
+def fetch_add(target: Ints, index: int, amount: int) -> int:
+    """Add to an element that other threads share, and return what it held."""
+    target[index] += amount
+    return target[index] - amount
 
 
 def float_bits(value: float) -> int:

@@ -2,7 +2,8 @@
 
 The subset: assignment, `if`, `while`, `for` over `range`, `break`, `continue`, `return`; arithmetic, bit operations
 and comparisons on operands of one type; `int`, `float`, `abs`, and `min` and `max` of integers; module-level
-constants, records and other formulas. A variable keeps its type, and a condition is a `bool`.
+constants, records, other formulas, and the functions of `formulas` and `formulas.team`. A variable keeps its type,
+and a condition is a `bool`.
 """
 
 import ast
@@ -16,8 +17,10 @@ from types import FunctionType
 from typing import Any, NoReturn, get_type_hints
 
 from gputrees_backends import formulas
+from gputrees_backends.formulas import team
 from gputrees_backends.formulas.types import (
     NOTHING,
+    POINTERS,
     SCALARS,
     TABLES,
     VECTORS,
@@ -59,10 +62,11 @@ PRIMITIVES: dict[tuple[Any, ...], Typed] = {
     **{(abs, kind): Typed("magnitude", kind) for kind in NUMBERS},
     (min, int, int): Typed("lesser", int),
     (max, int, int): Typed("greater", int),
-    (formulas.float_bits, float): Typed("float_bits", int),
-    (formulas.bits_float, int): Typed("bits_float", float),
-    (formulas.wrapping_multiply, int, int): Typed("wrapping_multiply", int),
+    **{(formulas.past, kind, int): Typed("past", kind) for kind in VECTORS},
 }
+# The functions of these modules are written in C++ too, under the same names. They store only to `target`.
+NATIVE_MODULES = (formulas.__name__, team.__name__)
+TEAM_CONSTANTS = {"LANE": "team_lane()", "LANES": "(i64)TEAM"}
 
 
 @dataclass
@@ -79,6 +83,10 @@ class Translation:
 @cache
 def translate(formula: Callable[..., Any]) -> Translation:
     """Check `formula` and everything that it calls, and translate them."""
+    if formula.__module__ in NATIVE_MODULES:
+        parameters = get_type_hints(formula)
+        result = parameters.pop("return")
+        return Translation(formula.__name__, parameters, result, {"target"})
     return _Translator(formula).run()
 
 
@@ -95,6 +103,14 @@ def _global_name(definition: Any) -> str:
     return "".join(letter if letter.isalnum() else "_" for letter in qualified)
 
 
+def _root_name(node: ast.expr) -> str:
+    """Return the variable that holds the array which `node` is a part of."""
+    match node:
+        case ast.Subscript(whole) | ast.Attribute(whole) | ast.Call(_, [whole, *_]):
+            return _root_name(whole)
+    return ast.unparse(node)
+
+
 class _Translator:
     """Translates one function. Its variables get a trailing underscore, which no C++ keyword has."""
 
@@ -107,7 +123,6 @@ class _Translator:
             raise FormulaError(f"{formula.__name__}: a formula is a def with every type annotated")
         self.definition = definition
         self.variables = {name: hints[name] for name in names}
-        self.row_of: dict[str, str] = {}  # from a variable that names a row to its table
         self.out = Translation(_global_name(formula), dict(self.variables), hints["return"])
 
     def run(self) -> Translation:
@@ -140,19 +155,19 @@ class _Translator:
             return "void"
         if kind in SCALARS:
             return SCALARS[kind]
-        if kind in VECTORS:
-            return f"{SCALARS[VECTORS[kind]]}*"
+        if kind in POINTERS:
+            return POINTERS[kind]
         if kind in TABLES:
             return f"Table<{SCALARS[VECTORS[TABLES[kind]]]}>"
         fields = record_fields(kind)
-        self.require(bool(fields) and set(fields.values()) <= set(SCALARS), f"unsupported type {kind}")
-        members = " ".join(f"{SCALARS[member]} {name}_;" for name, member in fields.items())
+        self.require(bool(fields) and set(fields.values()) <= {*SCALARS, *POINTERS}, f"unsupported type {kind}")
+        members = " ".join(f"{self.spell(member)} {name}_;" for name, member in fields.items())
         self.out.definitions[f"struct {_global_name(kind)} {{ {members} }};"] = None
         return _global_name(kind)
 
     def declare(self, name: str) -> str:
         kind = self.variables[name]
-        read_only = kind in VECTORS and name not in self.out.written
+        read_only = kind in POINTERS and name in self.out.parameters and name not in self.out.written
         return f"{'const ' if read_only else ''}{self.spell(kind)} {name}_"
 
     def lookup(self, node: ast.expr) -> Any:
@@ -171,35 +186,44 @@ class _Translator:
             case ast.Expr(ast.Call() as call):
                 return f"{self.call(call, may_write=True).code};"
             case ast.Assign([target], value):
-                self.name_row(target, value)
-                return self.assign(target, self.expression(value))
+                return self.assign(target, self.whole_value(target, value))
             case ast.AugAssign(target, operator, value):
                 return self.assign(target, self.operate(node, operator, target, value))
-            case ast.Return(value):
-                return f"return {self.typed(value, self.out.result) if value else self.no_result(node)};"
+            case ast.Return(None):
+                self.require(self.out.result is NOTHING, "a value must be returned", node)
+                return "return;"
+            case ast.Return(ast.expr() as value):
+                code, kind = self.whole_value(None, value)
+                self.require(
+                    kind is self.out.result, f"{kind.__name__} where {self.out.result.__name__} is needed", node
+                )
+                return f"return {code};"
             case ast.If(test, then, otherwise):
                 return f"if ({self.typed(test, bool)}) {self.block(then)} else {self.block(otherwise)}"
             case ast.While(test, body, []):
                 return f"while ({self.typed(test, bool)}) {self.block(body)}"
-            case ast.For(ast.Name() as target, ast.Call(ast.Name("range"), [_] | [_, _] as bounds, []), body, []):
-                start, stop = ["0", *(self.typed(bound, int) for bound in bounds)][-2:]
-                step = self.assign(target, Typed("at", int))
-                return f"for (i64 at = {start}, stop = {stop}; at < stop; ++at) {{ {step} {self.block(body)} }}"
+            case ast.For(ast.Name() as target, ast.Call(ast.Name("range"), bounds, []), body, []):
+                return self.loop(target, bounds, body)
             case ast.Break() | ast.Continue():
                 return f"{type(node).__name__.lower()};"
         self.refuse("unsupported statement", node)
 
-    def no_result(self, node: ast.stmt) -> str:
-        self.require(self.out.result is NOTHING, "a value must be returned", node)
-        return ""
+    def loop(self, target: ast.Name, bounds: list[ast.expr], body: list[ast.stmt]) -> str:
+        upward = len(bounds) < 3 or not isinstance(bounds[2], ast.UnaryOp)
+        self.require(0 < len(bounds) <= 3 and upward, "a range counts up", target)
+        given = [self.typed(bound, int) for bound in bounds]
+        start, stop, step = ["0", *given, "1"] if len(given) == 1 else [*given, "1"][:3]
+        head = f"i64 at = {start}, stop = {stop}, step = {step}; at < stop; at += step"
+        return f"for ({head}) {{ {self.assign(target, Typed('at', int))} {self.block(body)} }}"
 
-    def name_row(self, target: ast.expr, value: ast.expr) -> None:
-        if self.expression(value).type in (*VECTORS, *TABLES):
-            match target, value:
-                case ast.Name(row), ast.Subscript(ast.Name(table)) if row not in self.variables:
-                    self.row_of[row] = table
-                case _:
-                    self.refuse("the only array that may be assigned is a table's row, to a new name", target)
+    def whole_value(self, target: ast.expr | None, node: ast.expr) -> Typed:
+        """Translate all that is assigned or returned. Nothing else in the statement can be reordered around it."""
+        alone = isinstance(node, ast.Call) and not isinstance(target, ast.Subscript)
+        value = self.call(node, may_write=True) if isinstance(node, ast.Call) and alone else self.expression(node)
+        self.require(value.type not in TABLES, "a table may not be assigned", node)
+        if value.type in POINTERS:
+            self.mark_written(node)  # through its new name, it may be
+        return value
 
     def assign(self, target: ast.expr, value: Typed) -> str:
         if isinstance(target, ast.Name):
@@ -210,10 +234,10 @@ class _Translator:
         return f"{self.typed(target, value.type)} = {value.code};"
 
     def mark_written(self, node: ast.expr) -> None:
-        while isinstance(node, ast.Subscript):
-            node = node.value
-        name = ast.unparse(node)
-        self.out.written |= {name, self.row_of.get(name, name)}
+        if isinstance(node, ast.IfExp):
+            self.mark_written(node.body)
+            self.mark_written(node.orelse)
+        self.out.written.add(_root_name(node))
 
     def typed(self, node: ast.expr, kind: Any) -> str:
         code, actual = self.expression(node)
@@ -224,6 +248,8 @@ class _Translator:
         match node:
             case ast.Name(name) if name in self.variables:
                 return Typed(f"{name}_", self.variables[name])
+            case ast.Name(name) if name in TEAM_CONSTANTS:
+                return Typed(TEAM_CONSTANTS[name], int)
             case ast.Name():
                 return literal(self.lookup(node)) or self.refuse("not a variable or a scalar constant", node)
             case ast.Constant(value):
@@ -238,7 +264,7 @@ class _Translator:
                 return self.operate(node, connective, first, ast.BoolOp(connective, rest) if rest[1:] else rest[0])
             case ast.IfExp(test, then, otherwise):
                 code, kind = self.expression(then)
-                self.require(kind in SCALARS, "only scalars may be chosen", node)
+                self.require(kind in SCALARS or kind in POINTERS, "only scalars and vectors may be chosen", node)
                 return Typed(f"({self.typed(test, bool)} ? {code} : {self.typed(otherwise, kind)})", kind)
             case ast.Subscript(array, ast.Tuple([row, column])):
                 return self.index(self.index(self.expression(array), row), column)
@@ -272,6 +298,9 @@ class _Translator:
             return Typed(f"({primitive.code}({codes}))", primitive.type)
         if fields := record_fields(function):
             self.require(kinds == list(fields.values()), "the record's fields have other types", node)
+            for argument, kind in zip(node.args, kinds, strict=True):
+                if kind in POINTERS:
+                    self.mark_written(argument)
             return Typed(f"{self.spell(function)}{{{codes}}}", function)
         self.require(isinstance(function, FunctionType), "unsupported function or argument types", node)
         self.require(function is not self.formula, "recursion", node)
@@ -280,7 +309,7 @@ class _Translator:
         for parameter, argument in zip(callee.parameters, node.args, strict=True):
             if parameter in callee.written:
                 # C++ leaves the order within an expression open, so a store must not hide in one.
-                self.require(may_write, "a formula that stores is called as a statement", node)
+                self.require(may_write, "a formula that stores is called as a statement, or as a whole value", node)
                 self.mark_written(argument)
         self.out.definitions.update(callee.definitions)
         return Typed(f"{callee.name}({codes})", callee.result)

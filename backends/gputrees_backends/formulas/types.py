@@ -3,11 +3,12 @@
 import math
 from typing import Any, NamedTuple, get_type_hints
 
-from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, float_bits
+from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, Unsigned, float_bits
 
 SCALARS: dict[Any, str] = {bool: "bool", int: "i64", float: "double"}
 VECTORS: dict[Any, Any] = {Ints: int, Floats: float}  # to the element
 TABLES: dict[Any, Any] = {IntTable: Ints, FloatTable: Floats}  # to the row
+POINTERS: dict[Any, str] = {Ints: "i64*", Floats: "double*", Unsigned: "Unsigned*"}
 NOTHING = type(None)
 
 

@@ -5,7 +5,7 @@ import pytest
 from gputrees import GradientBoostingClassifier
 from gputrees.data import binning
 from gputrees.estimators import gradient_boosting
-from gputrees.growth.grower import Grower
+from gputrees.growth.stored.search import StoredSearch
 from gputrees_backends.cuda.backend import CudaBackend
 from tests.support import classes_of, messy_table, on_gpu
 
@@ -16,9 +16,9 @@ ROWS = 6000
 def costs(emulator, monkeypatch, classes, **parameters):
     X, signal = messy_table(ROWS)
     model = GradientBoostingClassifier(device="cuda", categorical_features=[3, 4], random_state=0, **parameters)
-    levels, fork = [], Grower._fork
+    levels, fork = [], StoredSearch.write_children
     with monkeypatch.context() as patch, emulator.counting(monkeypatch):
-        patch.setattr(Grower, "_fork", lambda *given, **named: levels.append(1) or fork(*given, **named))
+        patch.setattr(StoredSearch, "write_children", lambda *given, **named: levels.append(1) or fork(*given, **named))
         model.fit(X, classes_of(signal, classes))
     return len(levels), emulator.calls.total(), emulator.host_reads.total(), sum(emulator.transfers), model
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from gputrees_backends.cpu.intrinsics import fetch_add, on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT, Pointer
-from gputrees_backends.cpu.kernels.tasks import TILE, claim, pieces
+from gputrees_backends.cpu.kernels.tasks import TILE, claim
 from gputrees_backends.layout import BOUND, END, LINK, NODE_FIELDS, OPEN, START
 from gputrees_backends.protocol import Array
 
@@ -24,28 +24,42 @@ def partition(
     rows: Array,
     target: Array,
 ) -> None:
-    """A task is a run of one node's rows. It sorts them into two buffers, then reserves room in each child."""
+    """A task is a run of positions, and serves each split node that overlaps it.
+
+    It deals a node's rows into two buffers, then reserves room in each child.
+    """
     lefts, rights = on_stack(np.uint32, PARTITION_ROWS), on_stack(np.uint32, PARTITION_ROWS)
-    sides, members = on_stack(np.uint8, PARTITION_ROWS), pointer(sets, 0)
-    task, passed = claim(tasks), 0
-    for index in range(split.shape[0]):
-        node = pointer(parents, split[index] * NODE_FIELDS)
-        left = pointer(children, 2 * index * NODE_FIELDS)
-        right = pointer(left, NODE_FIELDS)
-        if not (left[OPEN] or right[OPEN]):
-            continue
-        bound, link, parts = node[BOUND], node[LINK], pieces(node[END] - node[START], PARTITION_ROWS)
-        codes = pointer(by_column, formula_feature_of(link) * by_column.shape[1])
-        while task < passed + parts:
-            start = node[START] + (task - passed) * PARTITION_ROWS
-            source, size = pointer(rows, start), min(PARTITION_ROWS, node[END] - start)
+    sides, members, count = on_stack(np.uint8, PARTITION_ROWS), pointer(sets, 0), split.shape[0]
+    first_position, index = parents[split[0], START], 0
+    while True:
+        run_start = first_position + claim(tasks) * PARTITION_ROWS
+        run_end, beyond = run_start + PARTITION_ROWS, count
+        while index < beyond:
+            middle = (index + beyond) >> 1
+            index, beyond = (index, middle) if parents[split[middle], END] > run_start else (middle + 1, beyond)
+        if index == count:
+            return
+        for pair in range(index, count):
+            node, left = pointer(parents, split[pair] * NODE_FIELDS), pointer(children, 2 * pair * NODE_FIELDS)
+            right, start = pointer(left, NODE_FIELDS), max(node[START], run_start)
+            size = min(node[END], run_end) - start
+            if start >= run_end:
+                break
+            if not (left[OPEN] or right[OPEN]):
+                continue
+            bound, link, source = node[BOUND], node[LINK], pointer(rows, start)
+            codes = pointer(by_column, formula_feature_of(link) * by_column.shape[1])
             for position in range(size):
                 sides[position] = formula_goes_right(bound, link, np.int64(codes[source[position]]), members)
             right_count = _deal(source, sides, size, lefts, rights)
-            _copy(lefts, pointer(target, fetch_add(left, END, size - right_count)), size - right_count)
-            _copy(rights, pointer(target, fetch_add(right, START, -right_count) - right_count), right_count)
-            task = claim(tasks)
-        passed += parts
+            if size == node[END] - node[START]:  # no other thread has a share, so atomics are not needed
+                left_at, right_at = start, start + size - right_count
+                left[END] = right[START] = right_at
+            else:
+                left_at = fetch_add(left, END, size - right_count)
+                right_at = fetch_add(right, START, -right_count) - right_count
+            _copy(lefts, pointer(target, left_at), size - right_count)
+            _copy(rights, pointer(target, right_at), right_count)
 
 
 def _deal(rows: Pointer, sides: Pointer, size: int, lefts: Pointer, rights: Pointer) -> int:

@@ -1,8 +1,8 @@
-"""How threads share out work, and the kernel that needs nothing else."""
+"""How threads share out work, and the kernels that need nothing else."""
 
 from typing import Any
 
-from gputrees_backends.cpu.intrinsics import fetch_add
+from gputrees_backends.cpu.intrinsics import as_pointers, fetch_add, pointer
 from gputrees_backends.cpu.kernels import SLOT
 from gputrees_backends.protocol import Array
 
@@ -35,4 +35,15 @@ def each(tasks: Array, count: int, span: int, arguments: tuple[Any, ...]) -> Non
         if start >= count:
             return
         for index in range(start, min(start + span, count)):
-            formula_body(index, *arguments)
+            formula_body(index, *as_pointers(arguments))
+
+
+def each_team(tasks: Array, count: int, span: int, scratch: Array, arguments: tuple[Any, ...]) -> None:
+    """A team is one thread, and a task is `span` indices."""
+    own = pointer(scratch, thread_number(tasks) * scratch.shape[1])
+    while True:
+        start = claim(tasks) * span
+        if start >= count:
+            return
+        for index in range(start, min(start + span, count)):
+            formula_body(index, own, *as_pointers(arguments))

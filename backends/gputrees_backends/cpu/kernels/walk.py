@@ -9,7 +9,7 @@ from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.tasks import claim
 from gputrees_backends.protocol import Array
 
-formula_feature_of = formula_child_of = formula_goes_right = formula_by_set = formula_shift_of = SLOT
+formula_feature_of = formula_child_of = formula_goes_right = formula_irregular = formula_shift_of = SLOT
 
 ROWS = 1024
 # A sweep names nodes in one byte, and repays its cost for each node only on this many rows.
@@ -69,7 +69,7 @@ def _sweep(
     while place < count:
         bound, link = steps[2 * swept[place]], steps[2 * swept[place] + 1]
         is_leaf = formula_child_of(link) == swept[place]
-        if is_leaf or formula_by_set(link) or count + 2 > MOST_SWEPT or size < LEAST_SWEEP_ROWS:
+        if is_leaf or formula_irregular(link) or count + 2 > MOST_SWEPT or size < LEAST_SWEEP_ROWS:
             complete &= is_leaf
         else:
             column = pointer(codes, formula_feature_of(link) * row_count)

@@ -19,6 +19,8 @@ struct alignas(16) Word { u32 parts[4]; };
 HELPER Cell operator+(Cell a, Cell b) { return {a.value + b.value, a.mass + b.mass}; }
 HELPER Cell operator-(Cell a, Cell b) { return {a.value - b.value, a.mass - b.mass}; }
 
+struct Unsigned;  // only pointed to
+
 template <class T> struct Table {
   T* data;
   i64 width;
@@ -35,9 +37,23 @@ HELPER double magnitude(double value) { return fabs(value); }
 HELPER i64 floor_divide(i64 a, i64 b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 HELPER i64 floor_remainder(i64 a, i64 b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }
 
+template <class T> HELPER T* past(T* vector, i64 count) { return vector + count; }
+
+HELPER i64 unsigned_at(const Unsigned* array, i64 index, i64 size) {
+  if (size == 1) return ((const unsigned char*)array)[index];
+  return size == 2 ? ((const unsigned short*)array)[index] : ((const u32*)array)[index];
+}
+
+HELPER void set_unsigned(Unsigned* target, i64 index, i64 size, i64 value) {
+  if (size == 1) ((unsigned char*)target)[index] = (unsigned char)value;
+  else if (size == 2) ((unsigned short*)target)[index] = (unsigned short)value;
+  else ((u32*)target)[index] = (u32)value;
+}
+
 HELPER i64 pieces(i64 size, i64 piece) { return (size + piece - 1) / piece; }
 HELPER i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 HELPER i64 fetch_add(i64* target, i64 amount) { return (i64)atomicAdd((u64*)target, (u64)amount); }
+HELPER i64 fetch_add(i64* target, i64 index, i64 amount) { return fetch_add(target + index, amount); }
 
 // The first position in [0, count) at which `holds`, which is false and then true; count if there is none.
 template <class Test> HELPER i64 first_where(i64 count, Test holds) {

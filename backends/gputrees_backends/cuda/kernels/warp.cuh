@@ -17,13 +17,15 @@ HELPER i64 warp_max(i64 value) {
 }
 
 // The sum over this lane and those below it.
-HELPER Cell warp_running_sum(Cell cell) {
+HELPER i64 warp_running_sum(i64 value) {
   for (int distance = 1; distance < WARP; distance *= 2) {
-    const Cell below = {__shfl_up_sync(ALL_LANES, cell.value, distance), __shfl_up_sync(ALL_LANES, cell.mass, distance)};
-    if (lane_index() >= distance) cell = cell + below;
+    const i64 below = __shfl_up_sync(ALL_LANES, value, distance);
+    if (lane_index() >= distance) value += below;
   }
-  return cell;
+  return value;
 }
+
+HELPER Cell warp_running_sum(Cell cell) { return {warp_running_sum(cell.value), warp_running_sum(cell.mass)}; }
 
 // The lowest lane in which `holds`; -1 if there is none.
 HELPER int first_lane(bool holds) { return __ffs(__ballot_sync(ALL_LANES, holds)) - 1; }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputrees.growth.fields import COUNT_BITS, HESSIAN_SCALE, LEAST_HESSIAN, NOISE, PENALTY, VALUE_SCALE
 from gputrees.growth.sampling import in_sample
-from gputrees.numerics.elementary import clamp, exponent_above, power_of_two
+from gputrees.numerics.elementary import clamp, exponent_above, power_of_two, safe_scale
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
 from gputrees_backends.layout import FIRST_TALLY, MASS_PEAK, TALLY_FIELDS, VALUE_PEAK
 from gputrees_backends.protocol import Quantizer
@@ -16,7 +16,6 @@ from gputrees_backends.protocol import Quantizer
 COARSE_BITS = 30  # that the largest row gets in the sums from which scales are chosen
 TYPICAL_BITS = 20  # small enough that a GPU adds a gradient in one 32-bit atomic
 TOTAL_BITS = 62
-EXTREME_EXPONENT = 960  # keeps every scale, and its inverse, a normal float
 # Beyond any sum of hessian units, yet small enough that the gain's products stay finite.
 HUGE_UNITS = 1e60
 
@@ -34,12 +33,8 @@ class Cell(NamedTuple):
     mass: int
 
 
-def _scale(exponent: int) -> float:
-    return power_of_two(max(-EXTREME_EXPONENT, min(exponent, EXTREME_EXPONENT)))
-
-
 def _coarse_scale(peak: float) -> float:
-    return _scale(COARSE_BITS - exponent_above(peak))
+    return safe_scale(COARSE_BITS - exponent_above(peak))
 
 
 def tally(gradient: float, hessian: float, gradient_peak: float, hessian_peak: float) -> Tally:
@@ -66,12 +61,12 @@ def choose_scales(
     # The further the mean lies above the geometric mean, the more bits it takes to keep the small rows.
     spread = max(exponent_above(gradient_total / float(nonzero)) - typical, 0)
     value_exponent = min(TYPICAL_BITS + spread - typical, TOTAL_BITS - exponent_above(gradient_total))
-    hessian_scale = _scale(TOTAL_BITS - rules[COUNT_BITS] - exponent_above(hessian_total))
-    scales[tree, VALUE_SCALE] = _scale(value_exponent)
+    hessian_scale = safe_scale(TOTAL_BITS - rules[COUNT_BITS] - exponent_above(hessian_total))
+    scales[tree, VALUE_SCALE] = safe_scale(value_exponent)
     scales[tree, HESSIAN_SCALE] = hessian_scale
     scales[tree, PENALTY] = clamp(penalty * hessian_scale, 0.0, HUGE_UNITS)
     scales[tree, LEAST_HESSIAN] = clamp(least_hessian * hessian_scale, 1.0, HUGE_UNITS)
-    refinement = _scale(value_exponent) / _coarse_scale(bits_float(own[VALUE_PEAK]))
+    refinement = safe_scale(value_exponent) / _coarse_scale(bits_float(own[VALUE_PEAK]))
     squares = float(own[FIRST_TALLY + 4]) * power_of_two(COARSE_BITS) * refinement * refinement
     scales[tree, NOISE] = squares / (hessian_total * hessian_scale)
     for field in range(TALLY_FIELDS):

@@ -19,7 +19,8 @@ class Histograms:
     """
 
     def __init__(self, backend: Backend, bins: Bins, criterion: Criterion, reduce: Reduce) -> None:
-        self.backend, self.bins, self.criterion, self.reduce = backend, bins, criterion, reduce
+        self.backend, self.criterion, self.reduce = backend, criterion, reduce
+        self.bins = bins._replace(by_row=backend.group_rows(bins.by_column))
         self.capacity = 2 * max(1, backend.histogram_bytes // (3 * 2 * 16 * bins.cell_count))  # whole pairs
         self.level = self.parents = self.scratch = self._allocate(0)
 

@@ -11,19 +11,20 @@ from gputrees.growth.fields import (
     HESSIAN_SCALE,
     LEAST_HESSIAN,
     LEAST_LEAF_ROWS,
-    NODE_GAIN,
+    NODE_IMPURITY,
+    NODE_ROWS,
+    NODE_VALUE,
     NODE_WEIGHT,
     NOISE,
-    OUTPUT_FIELDS,
     PENALTY,
     SCALE_FIELDS,
     VALUE_SCALE,
 )
-from gputrees.growth.fixed_point import QUANTIZER, choose_scales
 from gputrees.growth.sampling import considers, rows_in
+from gputrees.growth.stored.fixed_point import QUANTIZER, choose_scales
 from gputrees.numerics.elementary import clamp, log
-from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
-from gputrees_backends.layout import GAIN, MASS, TALLY_FIELDS, TREE, VALUE
+from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float, float_bits
+from gputrees_backends.layout import BOUND, GAIN, LINK, MASS, NODE_FIELDS, TALLY_FIELDS, TREE, VALUE
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, HostArray
 
 # A category is ranked as if it also had this many average rows of its node, so that rare ones stay off the ends.
@@ -91,17 +92,19 @@ def rank(parent: Parent, value: int, mass: int) -> float:
     return (float(value) - parent.mean_step * hessian) / (hessian + parent.smoothing)
 
 
-def describe_node(
+def finish_node(
     index: int,
     nodes: IntTable,
     scales: FloatTable,
     rules: Ints,
     longest_step: float,
     shrinkage: float,
+    first_tree: int,
+    finished: IntTable,
+    steps: IntTable,
     values: Floats,
-    outputs: FloatTable,
 ) -> None:
-    """Work out a node's value, weight and gain in the loss's own units."""
+    """Copy a node, with its value, weight and gain in the loss's own units."""
     node = nodes[index]
     own = scales[node[TREE]]
     hessian = float(node[MASS] >> rules[COUNT_BITS])
@@ -109,13 +112,23 @@ def describe_node(
     if hessian >= own[LEAST_HESSIAN]:
         step = -(float(node[VALUE]) / own[VALUE_SCALE]) / ((hessian + own[PENALTY]) / own[HESSIAN_SCALE])
     values[index] = shrinkage * clamp(step, -longest_step, longest_step)
-    outputs[index, NODE_WEIGHT] = hessian / own[HESSIAN_SCALE]
-    outputs[index, NODE_GAIN] = bits_float(node[GAIN]) / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
+    steps[index, 0] = node[BOUND]
+    steps[index, 1] = node[LINK]
+    copy = finished[index]
+    for field in range(NODE_FIELDS):
+        copy[field] = node[field]
+    gain = bits_float(node[GAIN]) / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
+    copy[GAIN] = max(float_bits(gain), int(node[GAIN] != 0))  # a split's may not underflow to a leaf's
+    copy[TREE] += first_tree
+    copy[NODE_VALUE] = float_bits(values[index])
+    copy[NODE_ROWS] = rows_in(node[MASS], rules)
+    copy[NODE_WEIGHT] = float_bits(hessian / own[HESSIAN_SCALE])
+    copy[NODE_IMPURITY] = 0
 
 
 @dataclass
 class Newton:
-    """See `grower.Scoring`."""
+    """See `search.Scoring`."""
 
     penalty: float
     least_hessian: float
@@ -139,10 +152,10 @@ class Newton:
         tables = batch.tallies, batch.scales, batch.rules
         backend.each(choose_scales, batch.scales.shape[0], *tables, self.penalty, self.least_hessian)
 
-    def describe(self, backend: Backend, batch: Batch, nodes: Array) -> tuple[Array, Array]:
+    def finish(self, backend: Backend, batch: Batch, nodes: Array, first_tree: int) -> tuple[Array, Array, Array]:
         xp, count = backend.xp, nodes.shape[0]
-        values = xp.empty(count, dtype=xp.float64, device=backend.device)
-        outputs = xp.empty((count, OUTPUT_FIELDS), dtype=xp.float64, device=backend.device)
-        steps = self.longest_step, self.shrinkage
-        backend.each(describe_node, count, nodes, batch.scales, batch.rules, *steps, values, outputs, cost=10)
-        return values, outputs
+        steps = xp.empty((count, 2), dtype=xp.int64, device=backend.device)
+        results = xp.empty_like(nodes), steps, xp.empty(count, dtype=xp.float64, device=backend.device)
+        settings = self.longest_step, self.shrinkage, first_tree
+        backend.each(finish_node, count, nodes, batch.scales, batch.rules, *settings, *results, cost=20)
+        return results

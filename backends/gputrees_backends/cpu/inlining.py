@@ -1,0 +1,34 @@
+"""Compiles a function that is only ever inlined.
+
+Numba would optimise and assemble it alone, and again within each caller, which doubles the time of a first fit.
+"""
+
+from typing import Any
+
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.registry import CPUDispatcher
+
+from gputrees_backends.protocol import Formula
+
+
+class _Unbuilt(CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        library = self.state.library = self.state.targetctx.codegen().create_library("inlined")
+        # Should Numba rename these steps, they are merely taken again.
+        library._optimize_functions = library._optimize_final_module = lambda *_: None
+        library._finalize_final_module = lambda: setattr(library, "_finalized", True)
+        self.state.flags.no_compile = True
+        return [DefaultPassBuilder.define_nopython_pipeline(self.state)]
+
+
+class _Inlined(CPUDispatcher):  # type: ignore[misc]
+    def add_overload(self, result: Any) -> None:
+        """There is no entry point for Python to call, so other functions find the code by its name."""
+        named = result._replace(entry_point=result.fndesc.mangled_name)
+        self.targetctx.insert_user_function(named.entry_point, named.fndesc, [named.library])
+        self.overloads[tuple(named.signature.args)] = named
+
+
+def inlined_only(function: Formula, options: dict[str, Any]) -> Any:
+    options = options | {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
+    return _Inlined(function, locals={}, targetoptions=options, pipeline_class=_Unbuilt)

@@ -1,0 +1,89 @@
+// The functions of formulas/team.py, for a team of TEAM threads: a warp, or a whole block.
+
+constexpr int TEAM_WARPS = TEAM / WARP;
+
+HELPER i64 team_lane() { return threadIdx.x % TEAM; }
+
+HELPER void meet() {
+  if constexpr (TEAM_WARPS == 1) __syncwarp(); else __syncthreads();
+}
+
+// Folds what the last lane of each warp in [first, stop) offers.
+template <class Fold> HELPER i64 fold_warps(i64 offer, int first, int stop, i64 folded, Fold fold) {
+  DYNAMIC_SHARED(i64, offers);
+  if (lane_index() == WARP - 1) offers[threadIdx.x / WARP] = offer;
+  __syncthreads();
+  for (int warp = first; warp < stop; ++warp) folded = fold(folded, offers[warp]);
+  __syncthreads();
+  return folded;
+}
+
+HELPER i64 add_warps(i64 offer, int first, int stop) {
+  return fold_warps(offer, first, stop, 0, [](i64 a, i64 b) { return a + b; });
+}
+
+HELPER i64 team_sum(i64 amount) {
+  __syncwarp();
+  amount = warp_sum(amount);
+  return TEAM_WARPS == 1 ? amount : add_warps(amount, 0, TEAM_WARPS);
+}
+
+HELPER i64 team_max(i64 amount) {
+  __syncwarp();
+  amount = warp_max(amount);
+  return TEAM_WARPS == 1 ? amount : fold_warps(amount, 0, TEAM_WARPS, amount, [](i64 a, i64 b) { return greater(a, b); });
+}
+
+HELPER i64 running_sum(i64 amount) {
+  __syncwarp();
+  amount = warp_running_sum(amount);
+  return TEAM_WARPS == 1 ? amount : amount + add_warps(amount, 0, threadIdx.x / WARP);
+}
+
+HELPER i64 last_lane(i64 amount) {
+  __syncwarp();
+  return TEAM_WARPS == 1 ? __shfl_sync(ALL_LANES, amount, WARP - 1) : add_warps(amount, TEAM_WARPS - 1, TEAM_WARPS);
+}
+
+// Lanes that name the same element sum among themselves, and the lowest of them updates it when its warp's turn comes.
+HELPER i64 add_in_turn(i64* target, i64 index, i64 amount) {
+  const u32 peers = __match_any_sync(ALL_LANES, index);
+  const int leader = __ffs(peers) - 1;
+  i64 below = 0, total = 0, before = 0;
+  for (u32 rest = peers; __ballot_sync(ALL_LANES, rest != 0); rest &= rest - 1) {
+    const int peer = __ffs(rest) - 1;
+    const i64 offered = __shfl_sync(ALL_LANES, amount, peer);
+    if (rest) total += offered;
+    if (rest && peer < lane_index()) below += offered;
+  }
+  meet();
+  for (int warp = 0; warp < TEAM_WARPS; ++warp) {
+    if (team_lane() == warp * WARP + leader) {
+      before = target[index];
+      target[index] = before + total;
+    }
+    meet();
+  }
+  return __shfl_sync(ALL_LANES, before, leader) + below;
+}
+
+HELPER i64 accumulate(i64* target, i64 index, i64 amount) {
+  const i64 added = running_sum(amount), after = target[index] + added;
+  meet();
+  if (team_lane() == TEAM - 1) target[index] = after;
+  meet();
+  return after;
+}
+
+HELPER void team_add(i64* target, i64 index, i64 amount) { fetch_add(target + index, amount); }
+
+HELPER void sort_few(const i64* keys, i64 count, i64* target) {
+  meet();
+  for (int at = team_lane(); at < count; at += TEAM) {
+    const i64 key = keys[at];
+    int place = 0;
+    for (int other = 0; other < count; ++other) place += (keys[other] >> 32) < (key >> 32) + (other < at);
+    target[place] = key;
+  }
+  meet();
+}

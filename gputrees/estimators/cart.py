@@ -1,0 +1,239 @@
+"""What single trees, forests and bagged trees share: they grow alike, and predict the mean of their trees."""
+
+from contextlib import closing
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from array_api_compat import array_namespace
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+
+from gputrees.data.binning import BinnedTable, bin_table
+from gputrees.data.inputs import Input
+from gputrees.data.outputs import Outputs, read_labels, read_values
+from gputrees.data.schema import Schema, learn_schema
+from gputrees.data.tables import Table
+from gputrees.data.targets import Weights, read_weights
+from gputrees.estimators.base import TreeEstimator, labels_beside, parameters
+from gputrees.estimators.parameters import resolve_settings
+from gputrees.estimators.progress import rounds_with_progress
+from gputrees.growth.direct import job
+from gputrees.growth.direct.plan import Plan, Sampling, Task, batch_size
+from gputrees.growth.direct.search import DirectSearch
+from gputrees.model.prediction import leaves_reached, raw_scores, summed_votes
+from gputrees.model.trees import Trees, join
+from gputrees_backends.arrays import activate_holder, move_beside
+from gputrees_backends.devices import choose_backend
+from gputrees_backends.protocol import Array, Backend, HostArray
+
+CLASS_CRITERIA = {"gini": job.GINI, "entropy": job.ENTROPY, "log_loss": job.ENTROPY}
+VALUE_CRITERIA = {"squared_error": job.SQUARED_ERROR, "poisson": job.POISSON, "absolute_error": job.ABSOLUTE_ERROR}
+TYPICAL_DEPTH = 16
+
+
+@parameters
+class TreeParameters:
+    """Those that shape one tree."""
+
+    criterion: str
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    max_bins: int | None = None
+    categorical_features: Any = "from_dtype"
+
+
+class Fit(NamedTuple):
+    """A fit that is under way."""
+
+    backend: Backend
+    table: BinnedTable
+    outputs: Outputs
+    task: Task
+    plan: Plan
+    schema: Schema
+
+
+class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
+    """The hooks' defaults grow one tree on every row."""
+
+    _trees_are_equal: ClassVar[bool] = True
+
+    def _template(self) -> Any:
+        """Return what holds the `TreeParameters`, `splitter` and `class_weight`."""
+        return self
+
+    def _trees_wanted(self) -> range:
+        return range(1)
+
+    def _sampling(self, row_count: int, feature_count: int) -> Sampling:
+        return Sampling(row_count, feature_count)
+
+    def _read_outputs(self, y: Any, row_count: int, weights: Weights) -> Outputs:
+        raise NotImplementedError
+
+    def _read_table(self, data: Input, kept: HostArray | None) -> tuple[Schema, Table]:
+        return learn_schema(data, kept, self._template().categorical_features)
+
+    def _learned(self, fit: Fit, grown: list[Trees], row_count: int) -> dict[str, Any]:
+        """Return the fitted attributes that come from the trees."""
+        return {"trees_": join(grown), "max_features_": fit.plan.settings.features_drawn}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : frame or array of shape (n_samples, n_features)
+            A pandas, Polars or Arrow frame, or a NumPy or CuPy array. Text and missing values need no preparation.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights; with a bootstrap, the rows' chances of being drawn. Rows of weight zero are dropped.
+
+        Returns
+        -------
+        self
+        """
+        data, wanted, max_bins = self._check_fit_input(X), self._trees_wanted(), self._template().max_bins
+        work = data.row_count * data.column_count * len(wanted) * TYPICAL_DEPTH
+        backend = choose_backend(self.device, self.n_jobs, X, work)
+        outputs = self._read_outputs(y, data.row_count, read_weights(sample_weight, data.row_count))
+        schema, table = self._read_table(data, outputs.weights.kept)
+        task, plan = self._task(outputs), self._plan(table.row_count, table.column_count)
+        with backend.activate():
+            binned = bin_table(backend, table, schema.category_counts, max_bins and int(max_bins))
+            del table  # a frame's converted columns are no longer needed
+            fit = Fit(backend, binned, outputs, task, plan, schema)
+            learned = self._learned(fit, self._grow(fit, wanted), data.row_count)
+        self._commit(schema, backend, **learned, **attributes_of(outputs))
+        return self
+
+    def _task(self, outputs: Outputs) -> Task:
+        criterion, targets = (CLASS_CRITERIA | VALUE_CRITERIA)[self._template().criterion], outputs.targets
+        if criterion == job.POISSON and (targets.min() < 0 or not targets.any(axis=0).all()):
+            raise ValueError('criterion="poisson" needs a y with no negative value and with a positive sum.')
+        return Task(criterion, targets, sum(outputs.sizes), outputs.weights.values)
+
+    def _plan(self, row_count: int, feature_count: int) -> Plan:
+        tree, sampling = self._template(), self._sampling(row_count, feature_count)
+        limits = map(float, (tree.min_weight_fraction_leaf, tree.min_impurity_decrease, tree.ccp_alpha))
+        settings = resolve_settings(tree, row_count, sampling.features)
+        return Plan(settings, sampling, tree.splitter == "random", self._seed(), *limits)
+
+    def _grow(self, fit: Fit, wanted: range) -> list[Trees]:
+        if not wanted:
+            return []
+        size = batch_size(fit.backend, fit.task, len(wanted))
+        search = DirectSearch(fit.backend, fit.table, fit.task, fit.plan, size)
+        with closing(rounds_with_progress(len(wanted), self.verbose)) as done:
+            return [search.grow(wanted[at], min(size, len(wanted) - at)) for at in done if at % size == 0]
+
+    def _sizes(self) -> list[int]:
+        raise NotImplementedError
+
+    def _mean_prediction(self, X: Any) -> Array:
+        """Return a (rows, slots) array on X's device."""
+        self._require_fitted()
+        trees = self.trees_
+        backend, table = self._read_for_prediction(X, len(trees) * min(trees.depth, TYPICAL_DEPTH))
+        with backend.activate():
+            if len(trees.votes):
+                totals = summed_votes(backend, self._predictor(), sum(self._sizes()), table)
+            else:
+                totals = raw_scores(backend, self._predictor(), np.zeros(1), table).T
+            totals /= len(trees)
+        return move_beside(totals, X)
+
+    def _leaves(self, X: Any) -> Array:
+        """Return a (trees, rows) array on X's device."""
+        self._require_fitted()
+        backend, table = self._read_for_prediction(X, len(self.trees_) * min(self.trees_.depth, TYPICAL_DEPTH))
+        with backend.activate():
+            return move_beside(leaves_reached(backend, self._predictor(), table), X)
+
+
+def attributes_of(outputs: Outputs) -> dict[str, Any]:
+    """As in scikit-learn, what belongs to each output is in a list only if there are several."""
+    attributes: dict[str, Any] = {"n_outputs_": len(outputs.sizes)}
+    if outputs.classes is not None:
+        attributes |= {"classes_": listed_if_several(outputs.classes), "n_classes_": listed_if_several(outputs.sizes)}
+    return attributes
+
+
+def listed_if_several(items: list[Any]) -> Any:
+    return items if len(items) > 1 else items[0]
+
+
+def split_by_output(shares: Array, sizes: list[int]) -> list[Array]:
+    return [shares[:, start:stop] for start, stop in pairwise(np.cumsum([0, *sizes]).tolist())]
+
+
+class CartRegressor(RegressorMixin, Cart):  # type: ignore[misc]
+    n_outputs_: int
+
+    def _read_outputs(self, y: Any, row_count: int, weights: Weights) -> Outputs:
+        return read_values(y, row_count, weights)
+
+    def _sizes(self) -> list[int]:
+        return [1] * self.n_outputs_
+
+    def predict(self, X: Any) -> Array:
+        """Return the predictions, of shape (n_samples,) or (n_samples, n_outputs), on X's device."""
+        values = self._mean_prediction(X)
+        return values if self.n_outputs_ > 1 else values[:, 0]
+
+
+class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
+    n_outputs_: int
+    classes_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _class_weight(self) -> Any:
+        return self._template().class_weight
+
+    def _read_outputs(self, y: Any, row_count: int, weights: Weights) -> Outputs:
+        known = self._classes() if self._trees_wanted().start else None
+        return read_labels(y, row_count, weights, self._class_weight(), known)
+
+    def _classes(self) -> list[HostArray]:
+        return list(self.classes_) if self.n_outputs_ > 1 else [self.classes_]
+
+    def _sizes(self) -> list[int]:
+        return list(map(len, self._classes()))
+
+    def _shares(self, X: Any) -> list[Array]:
+        return split_by_output(self._mean_prediction(X), self._sizes())
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return probabilities, of shape (n_samples, n_classes), on X's device; for several outputs, a list."""
+        return listed_if_several(self._shares(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithms of `predict_proba`."""
+        with activate_holder(X), np.errstate(divide="ignore"):
+            return listed_if_several([array_namespace(shares).log(shares) for shares in self._shares(X)])
+
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest labels, (n_samples,) or (n_samples, n_outputs): on X's device if they are numbers."""
+        with activate_holder(X):
+            return likeliest_labels(self._shares(X), self._classes(), X)
+
+
+def likeliest_labels(shares: list[Array], classes: list[HostArray], X: Any) -> Array:
+    xp = array_namespace(*shares)
+    best = [xp.argmax(own, axis=1) for own in shares]
+    if len(classes) == 1:
+        return labels_beside(classes[0], best[0], X)
+    starts = np.cumsum([0, *map(len, classes)]).tolist()
+    slots = xp.stack([start + own for start, own in zip(starts, best, strict=False)], axis=1)
+    return labels_beside(np.concatenate(classes), slots, X)

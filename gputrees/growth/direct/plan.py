@@ -1,0 +1,86 @@
+"""What is to be grown: the rows' targets, and how each tree samples, splits and is pruned."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gputrees.growth.direct.bags import Bag, draw_rows
+from gputrees.growth.direct.job import SQUARED_ERROR
+from gputrees.growth.frontier import write_root
+from gputrees.growth.settings import Settings
+from gputrees_backends.devices import choose_backend
+from gputrees_backends.layout import NODE_FIELDS
+from gputrees_backends.protocol import Array, Backend, HostArray
+
+MOST_WHOLE_WEIGHT = 2**31  # beyond it, whole weights would leave a node's values too few bits
+BYTES_PER_ROW = 500  # of a tree that is growing: its nodes, lists and row arrays
+
+
+class Task(NamedTuple):
+    criterion: int
+    targets: HostArray  # (rows, outputs) floats: values, or the slots of classes
+    slots: int
+    weights: HostArray | None
+
+
+@dataclass(frozen=True)
+class Sampling:
+    draws: int  # of rows
+    features: int  # that a tree may use
+    replace: bool = False
+    replace_features: bool = False
+    balanced: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    sampling: Sampling
+    at_random: bool
+    seed: int
+    least_leaf_share: float
+    least_decrease: float
+    alpha: float
+
+
+def batch_size(backend: Backend, task: Task, tree_count: int) -> int:
+    """Return how many trees to grow together: enough to keep the device busy, in batches of about equal size."""
+    row_count, outputs = task.targets.shape
+    wanted = -(-backend.batch_rows // (row_count * backend.wide_teams)) * backend.wide_teams
+    most = max(1, min(wanted, backend.batch_bytes // (row_count * (BYTES_PER_ROW + 100 * outputs))))
+    return min(most, tree_count)
+
+
+class Bags:
+    """Draws the rows of batches of up to `most_trees` trees."""
+
+    def __init__(self, backend: Backend, task: Task, sampling: Sampling, most_trees: int) -> None:
+        xp, (row_count, outputs), weights = backend.xp, task.targets.shape, task.weights
+        as_given = weights is not None and not sampling.replace
+        whole = not sampling.balanced
+        if as_given and weights is not None:
+            whole &= bool(weights.sum() < MOST_WHOLE_WEIGHT and (weights == np.floor(weights)).all())
+        chances = np.ones(1) if weights is None else weights if as_given else np.cumsum(weights)
+        self.backend = backend
+        self.bag = Bag(
+            *(row_count, sampling.draws, sampling.replace, weights is not None, backend.receive(chances)),
+            *(whole, sampling.balanced, backend.receive(task.targets.ravel()), outputs, task.slots),
+        )
+        self.weights = xp.empty(most_trees * row_count, dtype=xp.int64, device=backend.device)
+        self.scratch = xp.empty((backend.wide_teams, task.slots), dtype=xp.int64, device=backend.device)
+
+    def draw(self, roots: Array, rows: Array) -> None:
+        arguments = self.bag, roots, self.weights, self.backend.untyped(rows)
+        self.backend.each_team(draw_rows, roots.shape[0], self.scratch, *arguments, wide=True)
+
+
+def counts_drawn(sampling: Sampling, seed: int, tree: int, row_count: int, chances: HostArray | None) -> HostArray:
+    """Return how often one tree draws each row, on the host."""
+    backend, root = choose_backend("cpu", 1, None, 0), np.empty((1, NODE_FIELDS), np.int64)
+    bags = Bags(
+        backend, Task(SQUARED_ERROR, np.empty((row_count, 1)), 1, chances), replace(sampling, balanced=False), 1
+    )
+    backend.each(write_root, 1, root, row_count, seed, tree)
+    bags.draw(root, np.empty(row_count, np.uint32))
+    return backend.download(bags.weights)

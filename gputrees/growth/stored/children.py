@@ -1,0 +1,77 @@
+"""Formulas that turn a histogram's best split into a step and two children."""
+
+from gputrees.growth.fields import THRESHOLD
+from gputrees.growth.frontier import link_children, start_children
+from gputrees.growth.sampling import may_split, rows_in
+from gputrees.growth.thresholds import threshold_between, threshold_of_missing
+from gputrees_backends.formulas import FloatTable, Ints, IntTable, float_bits
+from gputrees_backends.layout import (
+    BIN,
+    BOUND,
+    BUILD,
+    CATEGORICAL,
+    FEATURE,
+    LEFT_MASS,
+    LEFT_VALUE,
+    MASS,
+    MISSING_LEFT,
+    NEXT_BIN,
+    NO_MISSING,
+    OPEN,
+    SKIP,
+    SOURCE,
+    VALUE,
+)
+
+
+def _plan_histograms(smaller: Ints, larger: Ints, parent_slot: int) -> None:
+    """Build the smaller child's histogram and subtract for the larger's, if the parent's is stored."""
+    subtract = larger[OPEN] != 0 and parent_slot >= 0
+    smaller[SOURCE] = BUILD if subtract or smaller[OPEN] != 0 else SKIP
+    larger[SOURCE] = parent_slot if subtract else (BUILD if larger[OPEN] != 0 else SKIP)
+
+
+def write_children(
+    pair: int,
+    nodes: IntTable,
+    first_parent: int,
+    split: Ints,
+    first_child: int,
+    may_deepen: bool,
+    stored_parents: int,
+    columns: IntTable,
+    edges: FloatTable,
+    sets: IntTable,
+    set_words: int,
+    rules: Ints,
+) -> None:
+    index = first_parent + split[pair]
+    child = first_child + 2 * pair
+    start_children(nodes, index, child)
+    parent = nodes[index]
+    left = nodes[child]
+    right = nodes[child + 1]
+    left[VALUE] = parent[LEFT_VALUE]
+    left[MASS] = parent[LEFT_MASS]
+    right[VALUE] = parent[VALUE] - left[VALUE]
+    right[MASS] = parent[MASS] - left[MASS]
+    left[OPEN] = int(may_deepen and may_split(left[MASS], rules))
+    right[OPEN] = int(may_deepen and may_split(right[MASS], rules))
+
+    left_is_larger = int(rows_in(left[MASS], rules) > rows_in(right[MASS], rules))
+    slot = split[pair] if split[pair] < stored_parents else -1
+    _plan_histograms(nodes[child + left_is_larger], nodes[child + 1 - left_is_larger], slot)
+
+    if parent[MISSING_LEFT] == NO_MISSING:
+        parent[MISSING_LEFT] = left_is_larger
+    column = columns[parent[FEATURE]]
+    link_children(parent, child, column[CATEGORICAL] != 0)
+    if column[CATEGORICAL] != 0:
+        sets[index, 0] |= parent[MISSING_LEFT]
+        parent[BOUND] = index * set_words
+        return
+    placed = threshold_of_missing(column)
+    if parent[NEXT_BIN] != 0:
+        placed = threshold_between(column, edges[parent[FEATURE]], parent[BIN], parent[NEXT_BIN], 0.5)
+    parent[BOUND] = placed.bound
+    parent[THRESHOLD] = float_bits(placed.value)

@@ -1,0 +1,85 @@
+"""Grows a round's trees from stored histograms."""
+
+from typing import NamedTuple, Protocol
+
+from gputrees.data.binning import BinnedTable
+from gputrees.growth.grower import Grower
+from gputrees.growth.sampling import FOR_ROWS
+from gputrees.growth.settings import Settings
+from gputrees.growth.stored.children import write_children
+from gputrees.growth.stored.histograms import Histograms, Reduce, on_one_machine
+from gputrees.model.routing import routing_for
+from gputrees.numerics.hashing import derive
+from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Quantizer, Walk
+
+
+class Scoring(Protocol):
+    """What the rows' statistics mean."""
+
+    criterion: Criterion
+    quantizer: Quantizer
+
+    def calibrate(self, backend: Backend, batch: Batch) -> None:
+        """Set the batch's scales from its float statistics."""
+
+    def finish(self, backend: Backend, batch: Batch, nodes: Array, first_tree: int) -> tuple[Array, Array, Array]:
+        """Return a finished copy of the nodes, with trees numbered from `first_tree`; their steps; their values."""
+
+
+class Round(NamedTuple):
+    """Finished trees, on the device."""
+
+    nodes: Array
+    walk: Walk  # routes rows by their codes; its sets have a row of bits for each node
+
+
+class StoredSearch:
+    """See `grower.Search`. It grows a tree on each of the batch's sets of statistics."""
+
+    visits_last_level = False
+
+    def __init__(
+        self,
+        backend: Backend,
+        table: BinnedTable,
+        settings: Settings,
+        scoring: Scoring,
+        batch: Batch,
+        reduce: Reduce = on_one_machine,
+    ) -> None:
+        self.backend, self.table, self.scoring, self.batch = backend, table, scoring, batch
+        self.routing = routing_for(table.most_categories > 0)
+        self.histograms = Histograms(backend, table.bins, scoring.criterion, reduce)
+        self.roots = backend.xp.arange(batch.scales.shape[0], dtype=backend.xp.int64, device=backend.device)
+        self.grower = Grower(backend, table, settings, self.roots.shape[0])
+        self.set_capacity = 128 * self.roots.shape[0]
+
+    def grow(self, key: int, first_tree: int) -> Round:
+        self.key, self.sets = key, self._new_sets(self.set_capacity)
+        grown = self.grower.grow(self, self.roots.shape[0], key)
+        nodes, steps, values = self.scoring.finish(self.backend, self.batch, grown.nodes, first_tree)
+        return Round(nodes, Walk(steps, values, self.roots, self.sets[: nodes.shape[0], :], grown.depth))
+
+    def _new_sets(self, count: int) -> Array:
+        shape = count, self.table.most_categories // 64 + 1
+        return self.backend.xp.empty(shape, dtype=self.backend.xp.int64, device=self.backend.device)
+
+    def plant(self, roots: Array, rows: Array) -> None:
+        self.scoring.calibrate(self.backend, self.batch)
+        self.backend.plant(self.scoring.quantizer, self.batch, derive(self.key, FOR_ROWS), roots, rows)
+
+    def find_splits(self, nodes: Array, start: int, stop: int, rows: Array, may_split: bool) -> None:
+        self.histograms.find_splits(self.batch, rows, nodes[start:stop, :], self.sets[start:stop, :])
+
+    def write_children(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
+        end = stop + 2 * split.shape[0]
+        if end > self.set_capacity:
+            self.sets = self.backend.xp.concat([self.sets, self._new_sets(2 * end - self.set_capacity)])
+            self.set_capacity = 2 * end
+        self.backend.each(
+            write_children,
+            split.shape[0],
+            *(nodes, start, split, stop, may_deepen, self.histograms.capacity),
+            *(self.table.bins.columns, self.table.edges, self.sets, self.sets.shape[1], self.batch.rules),
+            cost=60,
+        )
