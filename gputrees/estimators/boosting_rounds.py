@@ -52,7 +52,7 @@ def boost(
 
     for number in rounds:
         backend.differentiate(loss.objective, scores, *rows, batch)
-        grown = search.grow(derive(recipe.seed, number), collection.pending_trees)
+        grown = search.grow(derive(recipe.seed, number))
         backend.add_trees(search.routing, grown.walk, by_column, scores)
         collection.add(grown)
     return start, collection.trees()

@@ -5,7 +5,7 @@ from gputrees_backends.layout import LEFT_MASS, LEFT_VALUE, LINK, MASS, SOURCE, 
 # The node table.
 KEY = LINK + 1  # a hash of the tree's key and the path to the node
 THRESHOLD = LINK + 2  # of a numeric split, as a value
-DROPPED = LINK + 3  # the leaf budget or pruning has cut the node off
+DESCENDANTS = LINK + 3  # of a root, with any that were later cut off
 
 # A finished node is described in the user's units, in fields that the search no longer needs.
 NODE_VALUE = VALUE

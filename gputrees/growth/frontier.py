@@ -48,6 +48,9 @@ def start_children(nodes: IntTable, index: int, child: int) -> None:
     _start_node(nodes[child + 1], child + 1, parent[TREE], parent[END], derive(parent[KEY], 1))
 
 
+def flags_of(parent: Ints, by_set: bool) -> int:
+    return BY_SET if by_set else (0 if parent[MISSING_LEFT] != 0 else MISSING_RIGHT)
+
+
 def link_children(parent: Ints, child: int, by_set: bool) -> None:
-    flags = BY_SET if by_set else (0 if parent[MISSING_LEFT] != 0 else MISSING_RIGHT)
-    parent[LINK] = pack_link(child, parent[FEATURE], flags)
+    parent[LINK] = pack_link(child, parent[FEATURE], flags_of(parent, by_set))

@@ -2,15 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gputrees.growth.fields import DROPPED, NODE_IMPURITY, NODE_ROWS, NODE_VALUE, NODE_WEIGHT, THRESHOLD
-from gputrees.model.routing import by_set
-from gputrees.model.trees import LEAF
+from gputrees.growth.fields import DESCENDANTS, NODE_IMPURITY, NODE_ROWS, NODE_VALUE, NODE_WEIGHT, THRESHOLD
+from gputrees.model.routing import by_set, child_of
+from gputrees.model.trees import LEAF, starts_of
 from gputrees.numerics.elementary import NAN
-from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, bits_float, set_unsigned
-from gputrees_backends.layout import FEATURE, GAIN, LINK, MISSING_LEFT, TREE
-from gputrees_backends.protocol import Array, Backend
+from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, bits_float, past, set_unsigned
+from gputrees_backends.formulas.team import LANE, LANES, last_lane, meet, running_sum
+from gputrees_backends.layout import FEATURE, GAIN, LINK, MISSING_LEFT, NODE_FIELDS, TREE
+from gputrees_backends.protocol import Array, Backend, HostArray
 
 
 class Columns(NamedTuple):
@@ -27,38 +26,74 @@ class Columns(NamedTuple):
 NARROW_TYPES = {"feature": "int32", "missing_go_to_left": "bool", "count": "int32"}
 
 
-def write_key(index: int, nodes: IntTable, tree_count: int, keys: Unsigned, key_size: int) -> None:
-    set_unsigned(keys, index, key_size, tree_count if nodes[index, DROPPED] != 0 else nodes[index, TREE])
+def order_tree(
+    tree: int, scratch: Ints, nodes: IntTable, roots: Ints, starts: Ints, order: Ints, shapes: IntTable
+) -> None:
+    """List a tree's nodes level by level from starts[tree] on, and note their number and its depth."""
+    queue = past(order, starts[tree])
+    batch_start = roots[tree] - nodes[roots[tree], TREE]
+    if LANE == 0:
+        queue[0] = roots[tree]
+    start = 0
+    stop = 1
+    depth = -1
+    while start < stop:
+        meet()
+        count = stop
+        for first in range(start, stop, LANES):
+            node = nodes[queue[first + LANE if first + LANE < stop else first]]
+            is_split = first + LANE < stop and node[GAIN] != 0
+            count = last_lane(count) + running_sum(2 * int(is_split))
+            # On a CPU, what a leaf writes is overwritten by the next split, which saves a branch.
+            if is_split or LANES == 1:
+                queue[count - 2 * int(is_split)] = batch_start + child_of(node[LINK])
+                queue[count - 2 * int(is_split) + 1] = batch_start + child_of(node[LINK]) + 1
+        start = stop
+        stop = last_lane(count)
+        depth += 1
+    if LANE == 0:
+        shapes[tree, 0] = stop
+        shapes[tree, 1] = depth
 
 
-def copy_node(place: int, nodes: IntTable, order: Ints, columns: Columns) -> None:
-    node = nodes[order[place]]
-    is_split = node[GAIN] != 0
-    set_unsigned(columns.feature, place, 4, node[FEATURE] if is_split else LEAF)
-    set_unsigned(columns.missing_go_to_left, place, 1, int(is_split & (node[MISSING_LEFT] == 1)))
-    set_unsigned(columns.count, place, 4, node[NODE_ROWS])
-    columns.threshold[place] = NAN if by_set(node[LINK]) else bits_float(node[THRESHOLD] if is_split else 0)
-    columns.value[place] = bits_float(node[NODE_VALUE])
-    columns.weight[place] = bits_float(node[NODE_WEIGHT])
-    columns.gain[place] = bits_float(node[GAIN])
-    columns.impurity[place] = bits_float(node[NODE_IMPURITY])
+def copy_tree(
+    tree: int, scratch: Ints, nodes: IntTable, listed: Ints, starts: Ints, places: Ints, order: Ints, columns: Columns
+) -> None:
+    for place in range(places[tree] + LANE, places[tree + 1], LANES):
+        order[place] = listed[starts[tree] + place - places[tree]]
+        node = nodes[order[place]]
+        splits = -int(node[GAIN] != 0)
+        set_unsigned(columns.feature, place, 4, node[FEATURE] & splits | LEAF & -1 - splits)
+        set_unsigned(columns.missing_go_to_left, place, 1, int(node[MISSING_LEFT] == 1) & splits)
+        set_unsigned(columns.count, place, 4, node[NODE_ROWS])
+        columns.threshold[place] = NAN if by_set(node[LINK]) else bits_float(node[THRESHOLD] & splits)
+        columns.value[place] = bits_float(node[NODE_VALUE])
+        columns.weight[place] = bits_float(node[NODE_WEIGHT])
+        columns.gain[place] = bits_float(node[GAIN])
+        columns.impurity[place] = bits_float(node[NODE_IMPURITY])
 
 
-def harvest(backend: Backend, nodes: Array, tree_count: int) -> tuple[dict[str, Any], Array]:
-    """Return the host columns, without any lists; and on the device, the row that each of their nodes had."""
-    xp, device = backend.xp, backend.device
-    key_type, key_size = (xp.uint16, 2) if tree_count < 2**16 else (xp.uint32, 4)  # short keys sort in linear time
-    keys = xp.empty(nodes.shape[0], dtype=key_type, device=device)
-    backend.each(write_key, nodes.shape[0], nodes, tree_count, backend.untyped(keys), key_size, cost=4)
-    order = xp.argsort(keys, stable=True)
-    ends = xp.searchsorted(xp.take(keys, order), xp.arange(tree_count, dtype=key_type, device=device), side="right")
-    node_counts = np.diff(backend.download(ends), prepend=0)
-    count = int(node_counts.sum())
-    arrays = {
-        name: xp.empty(count, dtype=getattr(xp, NARROW_TYPES.get(name, "float64")), device=device)
-        for name in Columns._fields
-    }
+def harvest(backend: Backend, nodes: Array, host_roots: HostArray) -> tuple[dict[str, Any], Array]:
+    """Return the fields of `Trees`, without its lists; and on the device, the row that each of their nodes had.
+
+    `nodes` may be several batches joined.
+    """
+    xp, tree_count, roots = backend.xp, len(host_roots), backend.receive(host_roots)
+
+    def empty(*shape: int, dtype: str = "int64") -> Array:
+        return xp.empty(shape, dtype=getattr(xp, dtype), device=backend.device)
+
+    # Each tree's list has room for its root and for the two words that `order_tree` may write beyond it.
+    descendants = xp.take(xp.reshape(nodes, (-1,)), roots * NODE_FIELDS + DESCENDANTS)
+    starts = xp.cumulative_sum(descendants + 3, include_initial=True)
+    listed, shapes, scratch = empty(int(starts[-1])), empty(tree_count, 2), empty(tree_count, 1)
+    backend.each_team(order_tree, tree_count, scratch, nodes, roots, starts, listed, shapes, wide=True)
+    node_counts, depths = backend.download(shapes).T
+    places = starts_of(node_counts)
+    order = empty(int(places[-1]))
+    arrays = {name: empty(int(places[-1]), dtype=NARROW_TYPES.get(name, "float64")) for name in Columns._fields}
     targets = Columns(*(backend.untyped(array) if name in NARROW_TYPES else array for name, array in arrays.items()))
-    backend.each(copy_node, count, nodes, order, targets, cost=15)
+    arguments = nodes, listed, starts, backend.receive(places), order, targets
+    backend.each_team(copy_tree, tree_count, scratch, *arguments, wide=True)
     columns = {name: backend.download(array) for name, array in arrays.items()}
-    return columns | {"node_counts": node_counts}, order[:count]
+    return columns | {"node_counts": node_counts.copy(), "depth": int(depths.max())}, order

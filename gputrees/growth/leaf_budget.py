@@ -4,7 +4,6 @@ After each level, best-first growth is replayed over the splits known so far, an
 Later levels only add rivals, so a split that is undone could never have come back.
 """
 
-from gputrees.growth.fields import DROPPED
 from gputrees.growth.frontier import make_leaf
 from gputrees.model.routing import child_of
 from gputrees_backends.formulas import Ints, IntTable
@@ -48,7 +47,6 @@ def enforce_budget(tree: int, nodes: IntTable, heaps: IntTable, splits_allowed: 
         left = child_of(nodes[index, LINK])
         if left != index:  # the newest level's splits have no children yet
             for child in range(left, left + 2):
-                nodes[child, DROPPED] = int(splits_allowed <= 0)
                 if nodes[child, GAIN] != 0:
                     _push(nodes, heap, size, child)
                     size += 1

@@ -20,6 +20,10 @@ class Settings:
     features_drawn: int
     subsample: float
 
+    def deepest(self, row_count: int) -> int:
+        """A tree of n leaves is less than n deep."""
+        return min(self.max_depth or row_count, row_count, (self.max_leaf_nodes or 2**62) - 1)
+
     def rules(self, row_count: int, feature_count: int) -> HostArray:
         """Return the integers that formulas read."""
         rules = np.empty(fields.RULE_FIELDS, np.int64)

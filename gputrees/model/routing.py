@@ -75,10 +75,6 @@ def always(link: int) -> bool:
 BY_KEY = Routing(feature_of, child_of, above_key_or_unlisted, always, shift_of)
 
 
-def list_routing_for(has_categories: bool) -> Routing:
-    return Routing(feature_of, child_of, above_bound_or_unlisted if has_categories else above_bound, by_set, shift_of)
-
-
 def routing_for(has_categories: bool) -> Routing:
     goes_right = above_bound_or_outside_set if has_categories else above_bound
     return Routing(feature_of, child_of, goes_right, by_set, shift_of)

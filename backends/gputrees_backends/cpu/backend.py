@@ -151,7 +151,7 @@ class CpuBackend:
 
     def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
         kernel = _compiled(partition, routing)
-        self._run(kernel, rows.size, bins.by_column, *fork, sets.reshape(-1), rows, target)
+        self._run(kernel, rows.size, bins.by_column, *fork, sets, rows, target)
 
     def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
         target, score_step, _ = _strided(scores, writeable=True)

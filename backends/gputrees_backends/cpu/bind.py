@@ -16,14 +16,16 @@ import numba
 from numba.core import event
 
 from gputrees_backends import formulas
-from gputrees_backends.cpu import intrinsics
+from gputrees_backends.cpu import intrinsics, packs
 from gputrees_backends.cpu.inlining import inlined_only
-from gputrees_backends.cpu.kernels import few
+from gputrees_backends.cpu.kernels import lists
+from gputrees_backends.formulas import packs as plain_packs
 from gputrees_backends.formulas import team
 from gputrees_backends.formulas.translate import translate
 from gputrees_backends.notices import announce_compiling
 from gputrees_backends.protocol import Formula
 
+PACK_FUNCTIONS = ("repeated", "fields_at", "nan_unless_within", "keep_best", "highest", "first_of", "sum_above")
 PRIMITIVES: dict[Any, Any] = {
     formulas.float_bits: intrinsics.float_bits,
     formulas.bits_float: intrinsics.bits_float,
@@ -32,7 +34,9 @@ PRIMITIVES: dict[Any, Any] = {
     formulas.unsigned_at: intrinsics.unsigned_at,
     formulas.set_unsigned: intrinsics.set_unsigned,
     formulas.fetch_add: intrinsics.fetch_add,
-    team.sort_few: few.sort_few,
+    team.sort_few: lists.sort_few,
+    team.list_filled: lists.list_filled,
+    **{getattr(plain_packs, name): getattr(packs, name) for name in PACK_FUNCTIONS},
 }
 # NumPy's error model lets loops with a division vectorise. Kernels allocate nothing, so need no reference counts.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -68,8 +72,11 @@ def _file_digest(path: str) -> str:
 
 def _rebuild(function: Formula, slots: Mapping[str, Any]) -> tuple[FunctionType, str]:
     """Copy `function` with its callees compiled, and hash all that decides its machine code."""
-    code, scope = function.__code__, dict(function.__globals__)
-    reached = [function.__qualname__, *map(_file_digest, (code.co_filename, intrinsics.__file__, __file__))]
+    code, scope = function.__code__, function.__globals__ | {"PACK": packs.PACK}
+    reached = [
+        function.__qualname__,
+        *map(_file_digest, (code.co_filename, intrinsics.__file__, packs.__file__, __file__)),
+    ]
     for name in code.co_names:
         value = slots.get(name, scope.get(name))
         if isinstance(value, FunctionType) and value in PRIMITIVES:
@@ -78,7 +85,7 @@ def _rebuild(function: Formula, slots: Mapping[str, Any]) -> tuple[FunctionType,
             callee, digest = _rebuild(value, slots)
             if digest not in _inlined:
                 callee.__qualname__ = f"{value.__name__}_{digest}"
-                _inlined[digest] = inlined_only(callee, OPTIONS)
+                _inlined[digest] = inlined_only(callee, OPTIONS, apart=hasattr(value, "apart"))
             scope[name] = _inlined[digest]
             reached.append(digest)
         elif isinstance(value, int | float):

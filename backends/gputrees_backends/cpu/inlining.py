@@ -1,4 +1,4 @@
-"""Compiles a function that is only ever inlined.
+"""Compiles a function that only other compiled functions call.
 
 Numba would optimise and assemble it alone, and again within each caller, which doubles the time of a first fit.
 """
@@ -24,11 +24,14 @@ class _Unbuilt(CompilerBase):  # type: ignore[misc]
 class _Inlined(CPUDispatcher):  # type: ignore[misc]
     def add_overload(self, result: Any) -> None:
         """There is no entry point for Python to call, so other functions find the code by its name."""
+        if not self.targetoptions["forceinline"]:
+            result.library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
+
         named = result._replace(entry_point=result.fndesc.mangled_name)
         self.targetctx.insert_user_function(named.entry_point, named.fndesc, [named.library])
         self.overloads[tuple(named.signature.args)] = named
 
 
-def inlined_only(function: Formula, options: dict[str, Any]) -> Any:
-    options = options | {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
+def inlined_only(function: Formula, options: dict[str, Any], apart: bool) -> Any:
+    options = options | {"nopython": True, "forceinline": not apart, "no_cpython_wrapper": True}
     return _Inlined(function, locals={}, targetoptions=options, pipeline_class=_Unbuilt)

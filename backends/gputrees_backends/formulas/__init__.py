@@ -47,7 +47,14 @@ class Unsigned(Protocol):
     """A contiguous array of unsigned integers. Their size is given at each use, so one compilation serves all."""
 
 
+Formula = TypeVar("Formula")
 Vector = TypeVar("Vector", Ints, Floats)
+
+
+def apart(formula: Formula) -> Formula:
+    """Mark a hot loop that a CPU should compile as a function of its own, so that it has all the registers."""
+    cast(Any, formula).apart = True
+    return formula
 
 
 def past(vector: Vector, count: int) -> Vector:

@@ -15,6 +15,7 @@ FEW_KEY_BITS = 25
 
 def meet() -> None:
     """Together: do nothing else."""
+    return
 
 
 def team_sum(amount: int) -> int:
@@ -60,3 +61,14 @@ def sort_few(keys: Ints, count: int, target: Ints) -> None:
     """Together: sort up to MOST_FEW keys, stably, by their high 32 bits, which are below 2**FEW_KEY_BITS."""
     for place, key in enumerate(sorted((keys[at] for at in range(count)), key=lambda key: key >> 32)):
         target[place] = key
+
+
+def list_filled(table: Ints, height: int, width: int, first: int, target: Ints) -> int:
+    """Together: list, from the last down and numbered from `first`, the columns of a flat table that are not all zero.
+
+    Return their count. Up to three more elements of `target` may be written, and as many read before `table`.
+    """
+    filled = [column for column in range(width) if any(table[row * width + column] for row in range(height))]
+    for place, column in enumerate(reversed(filled)):
+        target[place] = first + column
+    return len(filled)

@@ -2,7 +2,7 @@
 
 The subset: assignment, `if`, `while`, `for` over `range`, `break`, `continue`, `return`; arithmetic, bit operations
 and comparisons on operands of one type; `int`, `float`, `abs`, and `min` and `max` of integers; module-level
-constants, records, other formulas, and the functions of `formulas` and `formulas.team`. A variable keeps its type,
+constants, records, other formulas, and the functions of `formulas`, `team` and `packs`. A variable keeps its type,
 and a condition is a `bool`.
 """
 
@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any, NoReturn, get_type_hints
 
 from gputrees_backends import formulas
-from gputrees_backends.formulas import team
+from gputrees_backends.formulas import packs, team
 from gputrees_backends.formulas.types import (
     NOTHING,
     POINTERS,
@@ -65,7 +65,7 @@ PRIMITIVES: dict[tuple[Any, ...], Typed] = {
     **{(formulas.past, kind, int): Typed("past", kind) for kind in VECTORS},
 }
 # The functions of these modules are written in C++ too, under the same names. They store only to `target`.
-NATIVE_MODULES = (formulas.__name__, team.__name__)
+NATIVE_MODULES = (formulas.__name__, team.__name__, packs.__name__)
 TEAM_CONSTANTS = {"LANE": "team_lane()", "LANES": "(i64)TEAM"}
 
 

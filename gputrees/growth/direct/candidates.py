@@ -8,23 +8,18 @@ from typing import NamedTuple
 
 from gputrees.growth.direct.impurity import has_classes
 from gputrees.growth.direct.job import Job, Work
+from gputrees.growth.direct.rows import ABOVE_ALL, Span
 from gputrees.growth.direct.sorting import onward
 from gputrees.growth.direct.summary import Summary
 from gputrees.growth.thresholds import Threshold, threshold_between
 from gputrees.numerics.elementary import INFINITY, from_order_key, order_key
 from gputrees.numerics.hashing import derive, fraction
-from gputrees_backends.formulas import Floats, Ints, Unsigned, unsigned_at
+from gputrees_backends.formulas import Floats, Ints, apart
 from gputrees_backends.formulas.team import LANE, LANES, add_in_turn, last_lane, meet, team_add, team_max
 
-ABOVE_ALL = 2**32
 MOST_RANKED = 64  # more categories than this are not ranked one by one, but put in RANK_LEVELS levels
 RANK_LEVELS = 256
 MOST_TRIALS = 4  # of a categorical feature: one for each of the heaviest classes, or of the first outputs
-
-
-class Span(NamedTuple):
-    low: int
-    high: int
 
 
 class Order(NamedTuple):
@@ -36,21 +31,7 @@ class Order(NamedTuple):
     threshold: float
 
 
-def read_codes(job: Job, work: Work, rows: Unsigned, start: int, size: int, feature: int) -> Span:
-    scattered = size < job.scattered_rows
-    table = job.by_row if scattered else job.by_column
-    first = feature if scattered else feature * job.row_count
-    step = job.feature_count if scattered else 1
-    low = ABOVE_ALL
-    high = 0
-    for at in range(LANE, size, LANES):
-        code = unsigned_at(table, first + unsigned_at(rows, start + at, 4) * step, job.code_size)
-        work.codes[at] = code
-        low = min(low, code)
-        high = max(high, code)
-    return Span(-team_max(-low), team_max(high))
-
-
+@apart
 def order_numbers(
     job: Job, work: Work, size: int, seen: Span, column: Ints, edges: Floats, key: int, trial: int
 ) -> Order:
@@ -146,6 +127,7 @@ def _place_categories(job: Job, work: Work, present: int, seen: Span, key: int) 
     return Span(-team_max(-low), team_max(high))
 
 
+@apart
 def order_categories(job: Job, work: Work, node: Summary, seen: Span, key: int, trial: int) -> Order:
     present = _sum_categories(job, work, node.size, _slot_to_rank_by(job, work, node.slots, trial))
     places = _place_categories(job, work, present, seen, key)

@@ -1,5 +1,7 @@
 """Finds the best place to cut a node's rows, in the order of their `codes`.
 
+This serves every criterion; `packed_cuts` is faster where it applies.
+
 Dense codes are summed into a histogram, and scattered ones are sorted; both give the same bits. Either way rows move to
 the right side from the highest code down, so those with the lowest, often most of them, need no sorting. Ties go to the
 lowest cut.
@@ -12,6 +14,7 @@ from gputrees.growth.direct.job import GINI, Job, Work
 from gputrees.growth.direct.sorting import onward, sort_keys
 from gputrees.growth.direct.summary import Summary
 from gputrees.numerics.elementary import INFINITY, from_order_key, order_key
+from gputrees_backends.formulas import Ints, apart
 from gputrees_backends.formulas.team import (
     LANE,
     LANES,
@@ -31,7 +34,7 @@ ROW_COST = 4
 
 
 class Cut(NamedTuple):
-    score: float  # -INFINITY if no cut is allowed
+    gain: float  # -INFINITY if no cut is allowed
     left: int  # the last code on the left
     right: int  # the first on the right
     right_mass: int
@@ -50,6 +53,10 @@ def _score(job: Job, node: Summary, left_terms: float, right_terms: float, total
         return worth_by_squares(left_terms, node.mass - mass, right_terms, mass)
     left = worth(job.criterion, left_terms, node.total - total, node.mass - mass)
     return left + worth(job.criterion, right_terms, total, mass)
+
+
+def _unsplit(job: Job, node: Summary) -> float:
+    return worth(job.criterion, node.terms, node.total, node.mass)
 
 
 def _agree(score: float, step: int, mass: int) -> Leader:
@@ -129,24 +136,25 @@ def _cut_histogram(job: Job, work: Work, node: Summary, least_mass: int, high: i
     while opening > 0 and work.keys[opening - 1] == best.mass:
         opening -= 1
     meet()
-    return Cut(best.score, high - best.step - 1, high - opening, best.mass)
+    return Cut(best.score - _unsplit(job, node), high - best.step - 1, high - opening, best.mass)
 
 
-def _list_rows_above_lowest(work: Work, size: int, high: int, span: int) -> int:
+@apart
+def list_rows_above_lowest(codes: Ints, size: int, high: int, span: int, keys: Ints) -> int:
     """Give each such row a key: how far its code lies below `high`, then its place. Return their number."""
     count = 0
     for first in range(0, size, LANES):
         at = first + LANE
-        step = high - work.codes[at] if at < size else span
+        step = high - codes[at] if at < size else span
         count = onward(count, int(step < span))
         # On a CPU, a key that is not wanted is overwritten by the next.
         if step < span or LANES == 1:
-            work.keys[count - int(step < span)] = (step << 32) | at
+            keys[count - int(step < span)] = (step << 32) | at
     return last_lane(count)
 
 
 def _cut_sorted(job: Job, work: Work, node: Summary, least_mass: int, high: int, span: int, by_row: bool) -> Cut:
-    count = _list_rows_above_lowest(work, node.size, high, span)
+    count = list_rows_above_lowest(work.codes, node.size, high, span, work.keys)
     keys = sort_keys(work, count, span)
     if LANE == 0:
         keys[count] = span << 32
@@ -201,11 +209,14 @@ def _cut_sorted(job: Job, work: Work, node: Summary, least_mass: int, high: int,
         best_step = step if better else best_step
         best_mass = mass if better else best_mass
     best = _agree(best_score, best_step, best_mass)
-    cut = Cut(best.score, high - (keys[best.step + 1] >> 32), high - (keys[best.step] >> 32), best.mass)
+    cut = Cut(
+        best.score - _unsplit(job, node), high - (keys[best.step + 1] >> 32), high - (keys[best.step] >> 32), best.mass
+    )
     meet()
     return cut
 
 
+@apart
 def best_cut(job: Job, work: Work, node: Summary, least_mass: int, low: int, high: int) -> Cut:
     """`low` and `high` are the least and the greatest of the codes, and differ."""
     span = high - low

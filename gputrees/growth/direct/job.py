@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gputrees_backends.formulas import Floats, Ints, Unsigned, fetch_add, past
+from gputrees_backends.formulas.packs import OVERHANG
 from gputrees_backends.formulas.team import LANE, LANES, last_lane
 
 # The criteria.
@@ -13,10 +14,15 @@ POISSON = 3
 ABSOLUTE_ERROR = 4
 
 MOST_DIGIT_BITS = 11  # of one pass of a sort
-ROW_ARRAYS = 4  # that `Work` has for a node's rows, besides `amounts`
-EXTRA_SLOTS = 2  # a histogram's weight and count
-STOCK_WORDS = 2
-POOL_CHUNK = 256  # words that a team takes from the pool at once, so that teams seldom contend for its cursor
+ROW_ARRAYS = 6  # that `Work` has for a node's rows, besides `amounts`
+COPIES = 4  # of a histogram that many rows fill, so that an add seldom waits for the one before
+# Teams take words of the pool, and rows of the node table, a chunk at a time. The pool opens with the two cursors.
+WORDS_TAKEN = 0
+NODES_TAKEN = 1
+CURSORS = 2
+POOL_CHUNK = 256
+NODE_CHUNK = 62
+STOCK_WORDS = 4
 
 
 class Job(NamedTuple):
@@ -32,19 +38,21 @@ class Job(NamedTuple):
     edges: Floats
     edge_step: int
     most_categories: int
+    code_mask: int  # covers any code that a row is given
 
     criterion: int
     targets: Floats  # (rows, outputs): values, or the slots of classes
     outputs: int
     slots: int  # the outputs of a regression; the classes of all outputs together
-    weights: Ints  # (trees, rows): whole numbers if `whole`, else the bits of floats
-    whole: bool
+    whole: bool  # weights are whole numbers
+    packs: bool  # see `packing`
 
     orders: Ints  # (trees, order_count, order_length): each tree's features, shuffled a few times
     order_count: int
     order_length: int
     features_drawn: int
     at_random: bool  # each feature offers one random split
+    deepest: int
     least_leaf_rows: int
     least_split_rows: int
     least_leaf_share: float  # of the tree's weight
@@ -52,7 +60,10 @@ class Job(NamedTuple):
 
     small_rows: int  # a node with more is large: `parts` wide teams share its features
     parts: int
-    positions: int  # in the list of rows
+    positions: int  # in the list of rows, and an overhang for each stretch of small_rows
+    pool: Ints  # for lists. If it overflows, the batch is grown again
+    pool_words: int
+    may_be_cut: bool  # splits may be undone, so every node needs its votes
     cell_words: int  # the largest histogram
     roomy: Ints  # for each part, the row arrays of the large nodes
     found: Ints  # (stretches of small_rows positions, parts, NODE_FIELDS): each part's best split
@@ -61,15 +72,16 @@ class Job(NamedTuple):
 class Work(NamedTuple):
     """A team's arrays. Those marked *clean* are all zero between uses."""
 
-    pool: Ints  # shared by all teams; its first word counts the words taken
-    stock: Ints  # the start and end of what is left of the team's chunk
+    stock: Ints  # the start and end of what is left of its two chunks
     cells: Ints  # clean
+    word_sums: Ints
     digits: Ints
     # For each slot.
-    slot_map: Ints  # clean
+    slot_map: Ints  # clean; COPIES of it
     slot_ids: Ints  # of the slots that the node has, ascending
     totals: Ints
     carry: Ints
+    centres: Ints  # the bits of its prediction
     # For each category.
     category_sums: Ints  # clean; two words each
     present: Ints
@@ -80,26 +92,34 @@ class Work(NamedTuple):
     codes: Ints
     keys: Ints
     spare: Ints
+    packed: Ints
+    sums: Ints
     amounts: Ints  # (outputs, rows): its class's place in `slot_ids`, or its weight times its value
 
 
 def scratch_words(job: Job, rows: int) -> int:
     """Return the size of the scratch that `lay_out` divides, with row arrays for `rows`."""
-    tables = 4 * (job.slots + EXTRA_SLOTS) + 5 * (job.most_categories + 1)
-    return STOCK_WORDS + job.cell_words + (1 << MOST_DIGIT_BITS) + tables + (ROW_ARRAYS + job.outputs) * rows
+    tables = (4 + COPIES) * job.slots + 5 * (job.most_categories + 1)
+    return STOCK_WORDS + 2 * job.cell_words + (1 << MOST_DIGIT_BITS) + tables + (ROW_ARRAYS + job.outputs) * rows
 
 
-def lay_out(job: Job, scratch: Ints, pool: Ints, row_arrays: Ints, size: int) -> Work:
-    digits = past(scratch, STOCK_WORDS + job.cell_words)
-    slots = job.slots + EXTRA_SLOTS
+def digits_of(job: Job, scratch: Ints) -> Ints:
+    return past(scratch, STOCK_WORDS + 2 * job.cell_words)
+
+
+def lay_out(job: Job, scratch: Ints, row_arrays: Ints, rows: int, weights: Ints) -> Work:
+    size = rows + OVERHANG
+    digits = digits_of(job, scratch)
+    slots = job.slots
     by_slot = past(digits, 1 << MOST_DIGIT_BITS)
     categories = job.most_categories + 1
-    by_category = past(by_slot, 4 * slots)
+    by_category = past(by_slot, (4 + COPIES) * slots)
     return Work(
-        pool,
         scratch,
         past(scratch, STOCK_WORDS),
+        past(scratch, STOCK_WORDS + job.cell_words),
         digits,
+        past(by_slot, 4 * slots),
         by_slot,
         past(by_slot, slots),
         past(by_slot, 2 * slots),
@@ -108,24 +128,38 @@ def lay_out(job: Job, scratch: Ints, pool: Ints, row_arrays: Ints, size: int) ->
         past(by_category, 2 * categories),
         past(by_category, 3 * categories),
         past(by_category, 4 * categories),
-        row_arrays,
+        weights if job.whole else row_arrays,
         past(row_arrays, size),
         past(row_arrays, 2 * size),
         past(row_arrays, 3 * size),
+        past(row_arrays, 4 * size),
+        past(row_arrays, 5 * size),
         past(row_arrays, ROW_ARRAYS * size),
     )
 
 
-def open_list(pool: Ints, stock: Ints, count: int, width: int) -> int:
-    """Return the place of a new list in the pool: its count, then room for that many items of `width` words."""
+def _take(pool: Ints, cursor: int, stock: Ints, amount: int, chunk: int) -> int:
     start = 0
     if LANE == LANES - 1:
-        words = 1 + count * width
-        if stock[0] + words > stock[1]:
-            start = fetch_add(pool, 0, words + POOL_CHUNK)
+        if stock[0] + amount > stock[1]:
+            start = fetch_add(pool, cursor, amount + chunk)
             stock[0] = start
-            stock[1] = start + words + POOL_CHUNK
+            stock[1] = start + amount + chunk
         start = stock[0]
-        stock[0] = start + words
-        pool[start] = count
+        stock[0] = start + amount
     return last_lane(start)
+
+
+def open_list(job: Job, work: Work, count: int, width: int) -> int:
+    """Return the place of a new list: its count, then room for that many items of `width` words; 0 if there is none."""
+    start = _take(job.pool, WORDS_TAKEN, work.stock, 1 + count * width, POOL_CHUNK)
+    if start + 1 + count * width > job.pool_words:
+        return 0
+    if LANE == 0:
+        job.pool[start] = count
+    return start
+
+
+def open_pair(job: Job, scratch: Ints) -> int:
+    """Return the first of two new rows of the node table."""
+    return _take(job.pool, NODES_TAKEN, past(scratch, 2), 2, NODE_CHUNK)

@@ -32,7 +32,7 @@ def copy_votes(item: int, pool: Ints, places: Ints, ends: Ints, slots: Unsigned,
 
 def gather_lists(
     backend: Backend, nodes: Array, order: Array, pool: Array, columns: dict[str, Any], has_votes: bool
-) -> dict[str, HostArray]:
+) -> dict[str, Any]:
     """Return the remaining fields of `Trees`, given what `harvest` returned."""
     xp, device = backend.xp, backend.device
 
@@ -42,7 +42,7 @@ def gather_lists(
         backend.each(find_list, places.shape[0], nodes, order, field, pool, places, sizes, cost=10)
         return backend.download(sizes), places, xp.cumulative_sum(sizes)
 
-    lists: dict[str, HostArray] = {}
+    lists: dict[str, Any] = {}
     if (by_set := np.isnan(columns["threshold"])).any():
         sizes, places, ends = find(by_set, BOUND)
         codes = xp.empty(int(sizes.sum()), dtype=xp.uint16, device=device)

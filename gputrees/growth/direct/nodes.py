@@ -1,24 +1,35 @@
-"""Visits the nodes of a level: describes each one and finds its best split.
+"""Visits the nodes of a level: describes each one, finds its best split and deals out its rows."""
 
-A node draws its features in a random order. It tries `features_drawn` of them, and draws on while all so far were
-constant. The highest merit wins, and ties go to the feature drawn first.
-"""
-
-from typing import NamedTuple
-
-from gputrees.growth.direct.candidates import list_members, order_categories, order_numbers, read_codes
-from gputrees.growth.direct.cuts import best_cut
-from gputrees.growth.direct.impurity import worth
-from gputrees.growth.direct.job import ABSOLUTE_ERROR, ROW_ARRAYS, Job, Work, lay_out, open_list, scratch_words
+from gputrees.growth.direct.choice import NEVER, PERFECT, Choice, choose
+from gputrees.growth.direct.job import (
+    ABSOLUTE_ERROR,
+    ROW_ARRAYS,
+    Job,
+    Work,
+    digits_of,
+    lay_out,
+    open_list,
+    open_pair,
+    scratch_words,
+)
+from gputrees.growth.direct.rows import Rows, Step, codes_of, deal_rows
 from gputrees.growth.direct.sorting import sort_keys
-from gputrees.growth.direct.summary import Summary, describe, summarize, weight_of
-from gputrees.growth.fields import KEY, NODE_WEIGHT, THRESHOLD
-from gputrees.growth.sampling import FOR_FEATURES, FOR_THRESHOLDS
+from gputrees.growth.direct.summary import Summary, describe, list_votes, summarize, weight_of
+from gputrees.growth.fields import DESCENDANTS, NODE_WEIGHT, THRESHOLD
+from gputrees.growth.frontier import flags_of, link_children, start_children
 from gputrees.growth.thresholds import Threshold, threshold_between, threshold_of_missing
 from gputrees.model.trees import LEAST_GAIN
 from gputrees.numerics.elementary import INFINITY, clamp
-from gputrees.numerics.hashing import derive
-from gputrees_backends.formulas import Ints, IntTable, Unsigned, bits_float, float_bits, past
+from gputrees_backends.formulas import (
+    Ints,
+    IntTable,
+    Unsigned,
+    bits_float,
+    fetch_add,
+    float_bits,
+    past,
+)
+from gputrees_backends.formulas.packs import OVERHANG
 from gputrees_backends.formulas.team import LANE, LANES, meet
 from gputrees_backends.layout import (
     BIN,
@@ -31,38 +42,34 @@ from gputrees_backends.layout import (
     MISSING_LEFT,
     NEXT_BIN,
     NODE_FIELDS,
+    OPEN,
     START,
     TREE,
 )
 
+# What a task is, in each kind of launch.
+LARGE = 0  # one part of a large node's search
+JOIN = 1  # the choice among its parts
+SMALL = 2  # a small node
+SUBTREE = 3  # a small node and all below it, depth first, while its rows stay in the cache
+
+DEPTH = BIN
+LEFT_ROWS = NEXT_BIN  # of a node that is split
+THEN = OPEN  # the node that a subtree's team visits after this one's descendants, or -1
 # The fields in which one part of a large node's search reports how its split compares.
 MERIT = BIN
 DRAW = NEXT_BIN
 FIRST_VARIED = TREE
 
-NEVER = 2**62
-# A split that removes this share of the impurity cannot be bettered, beyond rounding, and ends the search.
-PERFECT = 1.0 - 1e-10
-# On noise, each category beyond the first explains about one row's share of the impurity. The choice of a threshold is
-# not charged for, so neither are this many categories.
-FREE_CATEGORIES = 2
 
-
-class Choice(NamedTuple):
-    merit: float  # the share less any charge; -INFINITY if there is no split
-    share: float  # of the node's impurity that it removes
-    feature: int
-    draw: int
-    left: int  # the last code on the left; for categories, how many are listed
-    right: int  # the first code on the right; 0 if only missing rows go right; -1 if the threshold is drawn
-    threshold: float
-    missing_left: int
+def _start_of(job: Job, node: Ints, levels_below: int) -> int:
+    return node[START] + ((node[DEPTH] + levels_below) & 1) * job.positions
 
 
 def _search(
     job: Job,
     work: Work,
-    rows: Unsigned,
+    numbers: Unsigned,
     node: Ints,
     summary: Summary,
     tree_weight: float,
@@ -70,63 +77,17 @@ def _search(
     parts: int,
     report: Ints,
 ) -> None:
-    least = (
-        clamp(job.least_leaf_share * tree_weight / weight_of(job, summary), 0.0, 1.0) * float(summary.mass) * PERFECT
-    )
-    least_mass = int(least) + int(float(int(least)) < least)
-    unsplit = worth(job.criterion, summary.terms, summary.total, summary.mass)
-    bits = derive(node[KEY], FOR_FEATURES)
-    chosen = node[TREE] * job.order_count + ((bits & 0xFFFFFF) * job.order_count >> 24)
-    features = past(job.orders, chosen * job.order_length)
-    offset = ((bits >> 32) & 0xFFFFFFFF) * job.order_length >> 32
-
-    best = Choice(-INFINITY, 0.0, 0, NEVER, 0, 0, 0.0, 0)
-    first_varied = NEVER
-    draw = part
-    trial = 0
-    while draw < (job.order_length if first_varied == NEVER else job.features_drawn) or trial > 0:
-        feature = features[offset + draw - (job.order_length if offset + draw >= job.order_length else 0)]
-        seen = read_codes(job, work, rows, node[START], summary.size, feature)
-        if seen.low == seen.high:
-            draw += parts
-            continue
-        first_varied = min(first_varied, draw)
-        column = past(job.columns, feature * COLUMN_FIELDS)
-        key = derive(derive(node[KEY], FOR_THRESHOLDS), draw) if job.at_random else 0
-        if column[CATEGORICAL] != 0:
-            order = order_categories(job, work, summary, seen, key, trial)
-        else:
-            edges = past(job.edges, feature * job.edge_step)
-            order = order_numbers(job, work, summary.size, seen, column, edges, key, trial)
-        cut = best_cut(job, work, summary, least_mass, order.low, order.high)
-        share = clamp((cut.score - unsplit) / summary.spread, 0.0, 1.0)
-        merit = share if share < PERFECT else 1.0
-        if order.present > FREE_CATEGORIES and not job.at_random:
-            merit -= float(order.present - FREE_CATEGORIES) / float(summary.size - 1)
-        if cut.score > -INFINITY and merit > best.merit:
-            left_is_heavier = 2 * cut.right_mass < summary.mass
-            if column[CATEGORICAL] != 0:
-                # The lighter side is listed, so that categories which the node lacks follow the heavier.
-                listed = list_members(work, order.present, cut.left, not left_is_heavier)
-                best = Choice(merit, share, feature, draw, listed, 0, 0.0, 0)
-            else:
-                missing_left = trial if seen.low == 0 else int(left_is_heavier)
-                if seen.low == 0 and trial == 0 and cut.right == order.high:
-                    best = Choice(merit, share, feature, draw, 0, 0, 0.0, 0)
-                elif job.at_random:
-                    best = Choice(merit, share, feature, draw, order.bound, -1, order.threshold, missing_left)
-                else:
-                    best = Choice(merit, share, feature, draw, cut.left, cut.right, 0.0, missing_left)
-            if merit == 1.0:
-                break
-        trial = trial + 1 if trial + 1 < order.trials else 0
-        draw += parts if trial == 0 else 0
-
+    weight = weight_of(job, summary)
+    least_mass = 0
+    if job.least_leaf_share > 0.0:
+        least = clamp(job.least_leaf_share * tree_weight / weight, 0.0, 1.0) * float(summary.mass) * PERFECT
+        least_mass = int(least) + int(float(int(least)) < least)
+    best = choose(job, work, numbers, _start_of(job, node, 0), node, summary, least_mass, part, parts)
     if parts > 1 and LANE == 0:
         report[MERIT] = float_bits(best.merit)
         report[DRAW] = best.draw
-        report[FIRST_VARIED] = first_varied
-    gain = best.share * summary.impurity * weight_of(job, summary)
+        report[FIRST_VARIED] = best.first_varied
+    gain = best.share * summary.impurity * weight
     # The gain in signs only estimates that in absolute error, which pruning judges later.
     gains_enough = gain >= job.least_decrease * tree_weight * PERFECT or job.criterion == ABSOLUTE_ERROR
     if best.draw != NEVER and gains_enough:
@@ -141,9 +102,11 @@ def _write_split(job: Job, work: Work, best: Choice, gain: float, report: Ints) 
         for at in range(LANE, best.left, LANES):
             work.keys[at] = work.members[at] << 32
         members = sort_keys(work, best.left, job.most_categories)
-        start = open_list(work.pool, work.stock, best.left, 1)
+        start = open_list(job, work, best.left, 1)
+        if start == 0:
+            return
         for at in range(LANE, best.left, LANES):
-            work.pool[start + 1 + at] = members[at] >> 32
+            job.pool[start + 1 + at] = members[at] >> 32
         missing_left = int(members[0] == 0)
         placed = Threshold(start, 0.0)
     elif best.right == 0:
@@ -188,39 +151,17 @@ def _large_node_in(job: Job, nodes: IntTable, first: int, count: int, stretch: i
     return first if is_large and nodes[first, START] // job.small_rows == stretch else -1
 
 
-def visit(
-    task: int,
-    scratch: Ints,
-    job: Job,
-    pool: Ints,
-    rows: Unsigned,
-    nodes: IntTable,
-    first: int,
-    count: int,
-    may_split: bool,
-    large: bool,
-) -> None:
-    """A level is nodes[first : first + count], and takes two launches.
-
-    In the first a task is one part of a large node. In the second it is a node: all of a small one's work, or the
-    choice among a large one's parts.
-    """
-    index = _large_node_in(job, nodes, first, count, task // job.parts) if large else first + task
-    if index < 0:
-        return
+def _examine(job: Job, scratch: Ints, rows: Rows, nodes: IntTable, index: int, task: int, large: bool) -> None:
     node = nodes[index]
+    start = _start_of(job, node, 0)
     size = node[END] - node[START]
-    if size > job.small_rows and not large:
-        if job.parts > 1 and may_split and LANE == 0:
-            _take_best_part(job, node, past(job.found, node[START] // job.small_rows * job.parts * NODE_FIELDS))
-        return
-
     part = task % job.parts if large else 0
     parts = job.parts if large else 1
     row_arrays = past(scratch, scratch_words(job, 0))
-    report = past(nodes[index], 0)
+    report = past(node, 0)
     if large:
-        row_arrays = past(job.roomy, (part * job.positions + node[START]) * (ROW_ARRAYS + job.outputs))
+        position = part * job.positions + node[START] + task // job.parts * OVERHANG
+        row_arrays = past(job.roomy, position * (ROW_ARRAYS + job.outputs))
     if parts > 1:
         report = past(job.found, task * NODE_FIELDS)
         if LANE == 0:
@@ -228,11 +169,77 @@ def visit(
             report[MERIT] = float_bits(-INFINITY)
             report[DRAW] = NEVER
             report[FIRST_VARIED] = NEVER
-    work = lay_out(job, scratch, pool, row_arrays, size)
-    summary = summarize(job, work, rows, node[START], size, node[TREE])
+    work = lay_out(job, scratch, row_arrays, size, past(rows.weights, start))
+    summary = summarize(job, work, rows, start, size)
     if part == 0:
-        describe(job, work, summary, node)
-    if may_split and size >= job.least_split_rows and summary.spread > 0.0:
+        describe(job, summary, node)
+    if node[DEPTH] < job.deepest and size >= job.least_split_rows and summary.spread > 0.0:
         tree_weight = weight_of(job, summary) if index == node[TREE] else bits_float(nodes[node[TREE], NODE_WEIGHT])
-        _search(job, work, rows, node, summary, tree_weight, part, parts, report)
+        _search(job, work, rows.numbers, node, summary, tree_weight, part, parts, report)
     meet()
+    if part == 0 and (node[GAIN] == 0 or job.may_be_cut):
+        list_votes(job, work, summary, node)
+
+
+def _is_by_set(job: Job, node: Ints) -> bool:
+    return job.columns[node[FEATURE] * COLUMN_FIELDS + CATEGORICAL] != 0
+
+
+def _deal(job: Job, scratch: Ints, rows: Rows, node: Ints) -> None:
+    size = node[END] - node[START]
+    codes = codes_of(job, rows.numbers, _start_of(job, node, 0), size, node[FEATURE])
+    places = digits_of(job, scratch)
+    link = flags_of(node, _is_by_set(job, node))
+    lefts = deal_rows(codes, size, Step(node[BOUND], link, job.pool), places, rows, _start_of(job, node, 1))
+    if LANE == 0:
+        node[LEFT_ROWS] = lefts
+
+
+def _add_children(job: Job, nodes: IntTable, index: int, child: int) -> None:
+    node = nodes[index]
+    start_children(nodes, index, child)
+    link_children(node, child, _is_by_set(job, node))
+    nodes[child, END] = node[START] + node[LEFT_ROWS]
+    nodes[child + 1, START] = node[START] + node[LEFT_ROWS]
+    nodes[child, DEPTH] = node[DEPTH] + 1
+    nodes[child + 1, DEPTH] = node[DEPTH] + 1
+
+
+def write_children(pair: int, job: Job, nodes: IntTable, start: int, split: Ints, stop: int) -> None:
+    _add_children(job, nodes, start + split[pair], stop + 2 * pair)
+    fetch_add(nodes[nodes[stop + 2 * pair, TREE]], DESCENDANTS, 2)
+
+
+def visit(task: int, scratch: Ints, job: Job, rows: Rows, nodes: IntTable, first: int, count: int, kind: int) -> None:
+    """Do one task among nodes[first : first + count]."""
+    index = first + task
+    if kind < SMALL:
+        index = _large_node_in(job, nodes, first, count, task // job.parts if kind == LARGE else task)
+    if index < 0 or (kind >= SMALL and nodes[index, END] - nodes[index, START] > job.small_rows):
+        return
+    root = nodes[nodes[index, TREE]]
+    added = 0
+    then = -1
+    while index >= 0:
+        node = nodes[index]
+        if kind != JOIN:
+            _examine(job, scratch, rows, nodes, index, task, kind == LARGE)
+        elif LANE == 0:
+            _take_best_part(job, node, past(job.found, task * job.parts * NODE_FIELDS))
+        meet()
+        if node[GAIN] != 0 and (kind != LARGE or job.parts == 1):
+            _deal(job, scratch, rows, node)
+        if node[GAIN] != 0 and kind == SUBTREE:
+            child = open_pair(job, scratch)
+            if LANE == 0:
+                _add_children(job, nodes, index, child)
+                nodes[child + 1, THEN] = then
+            added += 2
+            index = child
+            then = child + 1
+        else:
+            index = then
+            then = nodes[then, THEN] if then >= 0 else -1
+        meet()
+    if added > 0 and LANE == 0:
+        fetch_add(root, DESCENDANTS, added)

@@ -193,20 +193,22 @@ def estimate(
     xp, device, tree_count = backend.xp, backend.device, len(keyed.walk.roots)
     feature_count, row_count = table.bins.by_column.shape
     size = batch_size(backend, task, tree_count)
-    bags = Bags(backend, task, sampling, size)
+    bags = Bags(backend, task, sampling)
     forest = _forest(backend, table, task, bags, keyed, sizes)
     roots = xp.empty((tree_count, NODE_FIELDS), dtype=xp.int64, device=device)
     rises = xp.zeros((tree_count, feature_count), dtype=xp.int64, device=device)
-    rows, ballots = (xp.empty(size * row_count, dtype=dtype, device=device) for dtype in (xp.uint32, xp.float64))
+    types = xp.uint32, xp.int64, xp.float64
+    rows, weights, ballots = (xp.empty(size * row_count, dtype=dtype, device=device) for dtype in types)
+    rows = backend.untyped(rows)
     totals = xp.zeros((row_count, task.slots), dtype=xp.float64, device=device)
     counts = xp.zeros(row_count, dtype=xp.int64, device=device)
     for first in range(0, tree_count, size):
         count = min(size, tree_count - first)
         own, own_rises = roots[first : first + count, :], rises[first : first + count, :]
         backend.each(write_root, count, own, row_count, seed, first)
-        bags.draw(own, rows)
-        backend.each(try_row, count * row_count, forest, own, first, backend.untyped(rows), ballots, own_rises, cost=99)
-        backend.each(add_ballots, row_count, forest, count, bags.weights, ballots, totals, counts, cost=3 * count)
+        bags.draw(own, weights, rows)
+        backend.each(try_row, count * row_count, forest, own, first, rows, ballots, own_rises, cost=99)
+        backend.each(add_ballots, row_count, forest, count, weights, ballots, totals, counts, cost=3 * count)
 
     drawn = backend.download(roots)
     undrawn = row_count - (drawn[:, END] - drawn[:, START])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputrees.growth.direct.bags import Bag, draw_rows
-from gputrees.growth.direct.job import SQUARED_ERROR
+from gputrees.growth.direct.job import ABSOLUTE_ERROR, SQUARED_ERROR
 from gputrees.growth.frontier import write_root
 from gputrees.growth.settings import Settings
 from gputrees_backends.devices import choose_backend
@@ -43,6 +43,10 @@ class Plan:
     least_decrease: float
     alpha: float
 
+    def prunes(self, criterion: int) -> bool:
+        """With absolute error, pruning also measures the gains, which the search only estimates."""
+        return self.alpha > 0 or criterion == ABSOLUTE_ERROR
+
 
 def batch_size(backend: Backend, task: Task, tree_count: int) -> int:
     """Return how many trees to grow together: enough to keep the device busy, in batches of about equal size."""
@@ -53,9 +57,9 @@ def batch_size(backend: Backend, task: Task, tree_count: int) -> int:
 
 
 class Bags:
-    """Draws the rows of batches of up to `most_trees` trees."""
+    """Draws the rows of batches of trees."""
 
-    def __init__(self, backend: Backend, task: Task, sampling: Sampling, most_trees: int) -> None:
+    def __init__(self, backend: Backend, task: Task, sampling: Sampling) -> None:
         xp, (row_count, outputs), weights = backend.xp, task.targets.shape, task.weights
         as_given = weights is not None and not sampling.replace
         whole = not sampling.balanced
@@ -67,20 +71,17 @@ class Bags:
             *(row_count, sampling.draws, sampling.replace, weights is not None, backend.receive(chances)),
             *(whole, sampling.balanced, backend.receive(task.targets.ravel()), outputs, task.slots),
         )
-        self.weights = xp.empty(most_trees * row_count, dtype=xp.int64, device=backend.device)
         self.scratch = xp.empty((backend.wide_teams, task.slots), dtype=xp.int64, device=backend.device)
 
-    def draw(self, roots: Array, rows: Array) -> None:
-        arguments = self.bag, roots, self.weights, self.backend.untyped(rows)
-        self.backend.each_team(draw_rows, roots.shape[0], self.scratch, *arguments, wide=True)
+    def draw(self, roots: Array, weights: Array, rows: Array) -> None:
+        """See `draw_rows`. `rows` is untyped."""
+        self.backend.each_team(draw_rows, roots.shape[0], self.scratch, self.bag, roots, weights, rows, wide=True)
 
 
 def counts_drawn(sampling: Sampling, seed: int, tree: int, row_count: int, chances: HostArray | None) -> HostArray:
     """Return how often one tree draws each row, on the host."""
     backend, root = choose_backend("cpu", 1, None, 0), np.empty((1, NODE_FIELDS), np.int64)
-    bags = Bags(
-        backend, Task(SQUARED_ERROR, np.empty((row_count, 1)), 1, chances), replace(sampling, balanced=False), 1
-    )
+    task, counts = Task(SQUARED_ERROR, np.empty((row_count, 1)), 1, chances), np.empty(row_count, np.int64)
     backend.each(write_root, 1, root, row_count, seed, tree)
-    bags.draw(root, np.empty(row_count, np.uint32))
-    return backend.download(bags.weights)
+    Bags(backend, task, replace(sampling, balanced=False)).draw(root, counts, np.empty(4 * row_count, np.uint8))
+    return counts

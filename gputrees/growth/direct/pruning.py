@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from gputrees.growth.fields import DROPPED, NODE_IMPURITY, NODE_WEIGHT
+from gputrees.growth.fields import NODE_IMPURITY, NODE_WEIGHT
 from gputrees.growth.frontier import make_leaf
 from gputrees.growth.grower import Grown
 from gputrees.model.complexity import TIE
@@ -36,22 +36,10 @@ def judge(offset: int, nodes: IntTable, start: int, alpha: float, measure: bool,
     if worth > 0.0 and (not measure or gain * TIE >= least_decrease * tree_weight):
         node[WORTH] = float_bits(worth)
     else:
-        node[GAIN] = 0
-
-
-def drop_orphans(offset: int, nodes: IntTable, start: int) -> None:
-    index = start + offset
-    child = child_of(nodes[index, LINK])
-    if child != index and (nodes[index, GAIN] == 0 or nodes[index, DROPPED] != 0):
-        nodes[child, DROPPED] = 1
-        nodes[child + 1, DROPPED] = 1
-        make_leaf(nodes[index], index)
+        make_leaf(node, start + offset)
 
 
 def prune(backend: Backend, grown: Grown, alpha: float, measure: bool, least_decrease: float) -> None:
     """Keep the smallest subtrees that minimise impurity plus `alpha` for each leaf."""
-    levels = list(pairwise(grown.levels))
-    for start, stop in reversed(levels):
+    for start, stop in reversed(list(pairwise(grown.levels))):
         backend.each(judge, stop - start, grown.nodes, start, alpha, measure, least_decrease, cost=10)
-    for start, stop in levels:
-        backend.each(drop_orphans, stop - start, grown.nodes, start, cost=5)

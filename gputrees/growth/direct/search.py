@@ -1,30 +1,39 @@
 """Grows batches of classic trees, each node straight from its rows."""
 
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from gputrees.data.binning import BinnedTable
 from gputrees.growth.direct.bags import shuffle_features
+from gputrees.growth.direct.candidates import RANK_LEVELS
 from gputrees.growth.direct.impurity import has_classes
 from gputrees.growth.direct.job import (
     ABSOLUTE_ERROR,
-    EXTRA_SLOTS,
+    COPIES,
+    CURSORS,
+    GINI,
+    NODE_CHUNK,
+    NODES_TAKEN,
     POOL_CHUNK,
     ROW_ARRAYS,
+    SQUARED_ERROR,
     STOCK_WORDS,
+    WORDS_TAKEN,
     Job,
     scratch_words,
 )
 from gputrees.growth.direct.lists import gather_lists
-from gputrees.growth.direct.nodes import visit
+from gputrees.growth.direct.nodes import JOIN, LARGE, SMALL, SUBTREE, visit, write_children
 from gputrees.growth.direct.plan import Bags, Plan, Task
 from gputrees.growth.direct.pruning import prune
-from gputrees.growth.frontier import link_children, start_children
+from gputrees.growth.direct.rows import Rows, load_row
 from gputrees.growth.grower import Grower
 from gputrees.growth.harvest import harvest
-from gputrees.model.routing import list_routing_for
 from gputrees.model.trees import Trees
-from gputrees_backends.formulas import Ints, IntTable, Unsigned, set_unsigned, unsigned_at
-from gputrees_backends.layout import CATEGORICAL, FEATURE, NODE_FIELDS
+from gputrees_backends.formulas import Unsigned, set_unsigned, unsigned_at
+from gputrees_backends.formulas.packs import OVERHANG
+from gputrees_backends.layout import NODE_FIELDS
 from gputrees_backends.protocol import Array, Backend
 
 MOST_CELL_WORDS = 1 << 15
@@ -32,15 +41,11 @@ LEAST_SMALL_ROWS = 256
 TASKS_PER_TEAM = 8  # at least, in a level of small nodes, so that teams finish together
 ORDERED_FEATURES = 512  # in all of a tree's orders; a node takes one, from any offset
 LEAST_ORDERS = 4
+LEAST_TEAM_ROWS = 64
+TYPICAL_SET = 8  # words
 CACHE_LINE = 64
 CACHED_TABLE_BYTES = 1 << 20
 COPIED_ROWS = 16
-
-
-def write_children(pair: int, nodes: IntTable, start: int, split: Ints, stop: int, columns: IntTable) -> None:
-    index = start + split[pair]
-    start_children(nodes, index, stop + 2 * pair)
-    link_children(nodes[index], stop + 2 * pair, columns[nodes[index, FEATURE], CATEGORICAL] != 0)
 
 
 def copy_rows(run: int, by_column: Unsigned, row_count: int, feature_count: int, size: int, by_row: Unsigned) -> None:
@@ -51,22 +56,31 @@ def copy_rows(run: int, by_column: Unsigned, row_count: int, feature_count: int,
 
 
 class DirectSearch:
-    """See `grower.Search`. Its sets are lists, in a pool that also holds the nodes' votes."""
+    """See `grower.Search`. Sets of categories and votes are lists in a pool."""
 
     visits_last_level = True
 
     def __init__(self, backend: Backend, table: BinnedTable, task: Task, plan: Plan, most_trees: int) -> None:
         self.backend, self.table, self.plan = backend, table, plan
-        self.routing = list_routing_for(table.most_categories > 0)
-        self.grower = Grower(backend, table, plan.settings, most_trees)
-        self.bags = Bags(backend, task, plan.sampling, most_trees)
+        self.bags = Bags(backend, task, plan.sampling)
         self.job = job = self._describe_job(task, most_trees)
         self.has_votes = has_classes(job.criterion) or job.outputs > 1
-        self.has_large_nodes = min(table.row_count, plan.sampling.draws) > job.small_rows
-        words = scratch_words(job, min(job.small_rows, table.row_count) + 1) + CACHE_LINE
-        teams = max(1, min(backend.narrow_teams, job.positions // 2, backend.batch_bytes // (32 * words)))
+        drawn = min(table.row_count, plan.sampling.draws)
+        self.has_large_nodes = drawn > job.small_rows
+        numbers = backend.xp.empty(2 * job.positions, dtype=backend.xp.uint32, device=backend.device)
+        self.rows = Rows(backend.untyped(numbers), self._words(2 * job.positions), self._words(2 * job.positions))
+        words = scratch_words(job, min(job.small_rows, drawn) + OVERHANG) + CACHE_LINE
+        teams = max(1, min(backend.narrow_teams, job.positions // LEAST_TEAM_ROWS, backend.batch_bytes // (32 * words)))
         self.scratch = backend.xp.zeros((teams, words), dtype=backend.xp.int64, device=backend.device)
-        self.sets = self._words(1)
+        # Subtrees cannot wait for the table to grow. Memory that they do not reach costs a CPU nothing.
+        most_leaves = min(max(1, drawn // job.least_leaf_rows), 1 << min(job.deepest, 32))
+        capacity = most_trees * (1 if job.may_be_cut else 2 * most_leaves) + teams * (NODE_CHUNK + 2)
+        self.grower = Grower(backend, table.row_count, plan.settings, capacity)
+        lists = (1 + 2 * job.outputs) * self.has_votes + min(job.most_categories, TYPICAL_SET)
+        self._renew_pool(CURSORS + 2 * lists * most_trees * most_leaves + teams * 2 * POOL_CHUNK)
+
+    def _renew_pool(self, words: int) -> None:
+        self.job = self.job._replace(pool=self._words(words), pool_words=words)
 
     def _words(self, count: int) -> Array:
         return self.backend.xp.empty(count, dtype=self.backend.xp.int64, device=self.backend.device)
@@ -77,6 +91,7 @@ class DirectSearch:
         positions = most_trees * row_count
         small_rows = positions // (TASKS_PER_TEAM * backend.narrow_teams)
         small_rows = max(LEAST_SMALL_ROWS, min(small_rows, backend.narrow_team_rows))
+        positions += OVERHANG * (positions // small_rows + 1)
         part_words = positions * (ROW_ARRAYS + outputs) if row_count > small_rows else 1
         parts = min(-(-backend.wide_teams // most_trees), settings.features_drawn)
         parts = max(1, min(parts, backend.batch_bytes // (16 * part_words)))
@@ -87,13 +102,14 @@ class DirectSearch:
             targets=self.bags.bag.targets,
             outputs=outputs,
             slots=task.slots,
-            weights=self.bags.weights,
             whole=self.bags.bag.whole,
+            packs=self.bags.bag.whole and outputs == 1 and task.criterion in (GINI, SQUARED_ERROR),
             orders=self._words(most_trees * order_count * length),
             order_count=order_count,
             order_length=length,
             features_drawn=settings.features_drawn,
             at_random=plan.at_random,
+            deepest=settings.deepest(row_count),
             least_leaf_rows=min(settings.min_samples_leaf, row_count),
             least_split_rows=min(max(settings.min_samples_split, 2 * settings.min_samples_leaf), row_count + 1),
             least_leaf_share=plan.least_leaf_share,
@@ -101,7 +117,10 @@ class DirectSearch:
             small_rows=small_rows,
             parts=parts,
             positions=positions,
-            cell_words=min(MOST_CELL_WORDS, (int(table.bin_counts.max()) + 2) * (task.slots + EXTRA_SLOTS)),
+            pool=self._words(1),
+            pool_words=1,
+            may_be_cut=plan.prunes(task.criterion) or settings.max_leaf_nodes is not None,
+            cell_words=min(MOST_CELL_WORDS, COPIES * (int(table.bin_counts.max()) + 2 * OVERHANG) * (task.slots + 1)),
             roomy=self._words(parts * part_words),
             found=self._words((positions // small_rows + 1) * parts * NODE_FIELDS),
         )
@@ -129,50 +148,46 @@ class DirectSearch:
             "edges": xp.reshape(table.edges, (-1,)),
             "edge_step": table.edges.shape[1],
             "most_categories": table.most_categories,
+            "code_mask": 2 ** max(int(table.bin_counts.max()), RANK_LEVELS).bit_length() - 1,
         }
 
     def grow(self, first_tree: int, tree_count: int) -> Trees:
-        backend, plan = self.backend, self.plan
+        backend, plan, job = self.backend, self.plan, self.job
+        pool: Array = job.pool
+        self.scratch[:, :STOCK_WORDS] = 0
+        pool[WORDS_TAKEN] = CURSORS
         grown = self.grower.grow(self, tree_count, plan.seed, first_tree)
-        by_signs = self.job.criterion == ABSOLUTE_ERROR
-        if plan.alpha > 0 or by_signs:
-            prune(backend, grown, plan.alpha, by_signs, plan.least_decrease)
-        columns, order = harvest(backend, grown.nodes, tree_count)
-        lists = gather_lists(backend, grown.nodes, order, self.sets, columns, self.has_votes)
-        return Trees(depth=grown.depth, **columns, **lists)
+        nodes = self.grower.nodes
+        if not job.may_be_cut:
+            pool[NODES_TAKEN] = count = grown.levels[-1]
+            backend.each_team(visit, count, self.scratch, job, self.rows, nodes, 0, count, SUBTREE, wide=False)
+        if (taken := int(pool[WORDS_TAKEN])) > job.pool_words:
+            self._renew_pool(4 * taken)
+            return self.grow(first_tree, tree_count)
+        if plan.prunes(job.criterion):
+            prune(backend, grown, plan.alpha, job.criterion == ABSOLUTE_ERROR, plan.least_decrease)
+        fields, order = harvest(backend, nodes, np.arange(tree_count))
+        return Trees(**fields, **gather_lists(backend, nodes, order, pool, fields, self.has_votes))
 
-    def plant(self, roots: Array, rows: Array) -> None:
-        job = self.job
-        self.bags.draw(roots, rows)
+    def plant(self, roots: Array) -> None:
+        backend, job, weights = self.backend, self.job, cast(Array, self.rows.weights)
+        self.bags.draw(roots, weights[job.positions :], self.rows.numbers)
+        backend.each(load_row, roots.shape[0] * job.row_count, job, roots, self.rows, cost=3)
         subset = job.order_length, job.feature_count, self.plan.sampling.replace_features
         orders = roots.shape[0] * job.order_count
-        self.backend.each(shuffle_features, orders, roots, job.order_count, *subset, job.orders, cost=5 * subset[0])
-        self.scratch[:, :STOCK_WORDS] = 0
-        self.sets[:1] = self.most_taken = 1
+        backend.each(shuffle_features, orders, roots, job.order_count, *subset, job.orders, cost=5 * subset[0])
 
-    def _make_room_for_lists(self, node_count: int) -> None:
-        job = self.job
-        words = node_count + 2 * min(node_count * job.slots, job.positions * job.outputs) if self.has_votes else 0
-        if job.most_categories:
-            words += job.parts * min(node_count * (job.most_categories + 1), job.positions)
-        # What a team leaves of a chunk is less than the list that did not fit.
-        needed = 2 * words + POOL_CHUNK * self.scratch.shape[0] if words else 0
-        if self.most_taken + needed > self.sets.shape[0]:
-            self.most_taken = taken = int(self.sets[0])
-            if 2 * (taken + needed) > self.sets.shape[0]:
-                larger = self._words(4 * (taken + needed))
-                larger[:taken] = self.sets[:taken]
-                self.sets = larger
-        self.most_taken += needed
-
-    def find_splits(self, nodes: Array, start: int, stop: int, rows: Array, may_split: bool) -> None:
+    def find_splits(self, nodes: Array, start: int, stop: int) -> None:
+        """Unless splits may be undone, small nodes are left to be grown as subtrees."""
         backend, job = self.backend, self.job
-        self._make_room_for_lists(stop - start)
-        level = job, self.sets, backend.untyped(rows), nodes, start, stop - start, may_split
+        level = self.scratch, job, self.rows, nodes, start, stop - start
         if self.has_large_nodes:
-            tasks = -(-job.positions // job.small_rows) * job.parts
-            backend.each_team(visit, tasks, self.scratch, *level, True, wide=True)
-        backend.each_team(visit, stop - start, self.scratch, *level, False, wide=False)
+            stretches = -(-job.positions // job.small_rows)
+            backend.each_team(visit, stretches * job.parts, *level, LARGE, wide=True)
+            if job.parts > 1:
+                backend.each_team(visit, stretches, *level, JOIN, wide=True)
+        if job.may_be_cut:
+            backend.each_team(visit, stop - start, *level, SMALL, wide=False)
 
-    def write_children(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
-        self.backend.each(write_children, split.shape[0], nodes, start, split, stop, self.table.bins.columns, cost=20)
+    def split_nodes(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
+        self.backend.each(write_children, split.shape[0], self.job, nodes, start, split, stop, cost=30)

@@ -2,7 +2,7 @@
 
 from gputrees.growth.direct.job import MOST_DIGIT_BITS, Work
 from gputrees.numerics.elementary import bit_length
-from gputrees_backends.formulas import Ints
+from gputrees_backends.formulas import Ints, apart
 from gputrees_backends.formulas.team import (
     FEW_KEY_BITS,
     LANE,
@@ -22,6 +22,7 @@ def onward(reached: int, amount: int) -> int:
     return last_lane(reached) + running_sum(amount)
 
 
+@apart
 def _sort_by_digit(keys: Ints, count: int, shift: int, mask: int, highest: int, digits: Ints, target: Ints) -> None:
     for digit in range(LANE, highest + 1, LANES):
         digits[digit] = 0

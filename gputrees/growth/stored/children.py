@@ -1,10 +1,10 @@
 """Formulas that turn a histogram's best split into a step and two children."""
 
-from gputrees.growth.fields import THRESHOLD
+from gputrees.growth.fields import DESCENDANTS, THRESHOLD
 from gputrees.growth.frontier import link_children, start_children
 from gputrees.growth.sampling import may_split, rows_in
 from gputrees.growth.thresholds import threshold_between, threshold_of_missing
-from gputrees_backends.formulas import FloatTable, Ints, IntTable, float_bits
+from gputrees_backends.formulas import FloatTable, Ints, IntTable, fetch_add, float_bits
 from gputrees_backends.layout import (
     BIN,
     BOUND,
@@ -20,6 +20,7 @@ from gputrees_backends.layout import (
     OPEN,
     SKIP,
     SOURCE,
+    TREE,
     VALUE,
 )
 
@@ -49,6 +50,7 @@ def write_children(
     child = first_child + 2 * pair
     start_children(nodes, index, child)
     parent = nodes[index]
+    fetch_add(nodes[parent[TREE]], DESCENDANTS, 2)
     left = nodes[child]
     right = nodes[child + 1]
     left[VALUE] = parent[LEFT_VALUE]

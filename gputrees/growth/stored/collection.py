@@ -11,18 +11,17 @@ MOST_PENDING_WORDS = 1 << 20
 
 
 class Collection:
-    """The trees of a fit. Those of the next round must be numbered from `pending_trees`."""
+    """The trees of a fit."""
 
     def __init__(self, backend: Backend, bin_counts: HostArray) -> None:
         self.backend, self.bin_counts = backend, bin_counts
         self.pending: list[Round] = []
-        self.pending_words = self.pending_trees = 0
+        self.pending_words = 0
         self.parts: list[Trees] = []
 
     def add(self, grown: Round) -> None:
         self.pending.append(grown)
         self.pending_words += grown.nodes.size + grown.walk.sets.size
-        self.pending_trees += grown.walk.roots.size
         if self.pending_words > MOST_PENDING_WORDS:
             self._download()
 
@@ -35,12 +34,13 @@ class Collection:
     def _download(self) -> None:
         backend, rounds = self.backend, self.pending
         nodes = backend.xp.concat([grown.nodes for grown in rounds])
-        columns, order = harvest(backend, nodes, self.pending_trees)
+        starts = np.cumsum([0, *(grown.nodes.shape[0] for grown in rounds[:-1])])
+        columns, order = harvest(backend, nodes, np.add.outer(starts, np.arange(rounds[0].walk.roots.size)).ravel())
         by_set = np.flatnonzero(np.isnan(columns["threshold"]))
         if len(by_set):
             sets = backend.download(backend.xp.concat([grown.walk.sets for grown in rounds]))
             bits = np.unpackbits(sets[backend.download(order)[by_set]].view(np.uint8), axis=1, bitorder="little")
             members = bits.view(bool) & (np.arange(bits.shape[1]) < self.bin_counts[columns["feature"][by_set], None])
             columns |= {"set_sizes": members.sum(axis=1), "set_codes": np.nonzero(members)[1].astype(np.uint16)}
-        self.parts.append(Trees(depth=max(grown.walk.depth for grown in rounds), **columns))
-        self.pending, self.pending_words, self.pending_trees = [], 0, 0
+        self.parts.append(Trees(**columns))
+        self.pending, self.pending_words = [], 0

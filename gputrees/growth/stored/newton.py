@@ -99,7 +99,6 @@ def finish_node(
     rules: Ints,
     longest_step: float,
     shrinkage: float,
-    first_tree: int,
     finished: IntTable,
     steps: IntTable,
     values: Floats,
@@ -119,7 +118,6 @@ def finish_node(
         copy[field] = node[field]
     gain = bits_float(node[GAIN]) / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
     copy[GAIN] = max(float_bits(gain), int(node[GAIN] != 0))  # a split's may not underflow to a leaf's
-    copy[TREE] += first_tree
     copy[NODE_VALUE] = float_bits(values[index])
     copy[NODE_ROWS] = rows_in(node[MASS], rules)
     copy[NODE_WEIGHT] = float_bits(hessian / own[HESSIAN_SCALE])
@@ -152,10 +150,10 @@ class Newton:
         tables = batch.tallies, batch.scales, batch.rules
         backend.each(choose_scales, batch.scales.shape[0], *tables, self.penalty, self.least_hessian)
 
-    def finish(self, backend: Backend, batch: Batch, nodes: Array, first_tree: int) -> tuple[Array, Array, Array]:
+    def finish(self, backend: Backend, batch: Batch, nodes: Array) -> tuple[Array, Array, Array]:
         xp, count = backend.xp, nodes.shape[0]
         steps = xp.empty((count, 2), dtype=xp.int64, device=backend.device)
         results = xp.empty_like(nodes), steps, xp.empty(count, dtype=xp.float64, device=backend.device)
-        settings = self.longest_step, self.shrinkage, first_tree
+        settings = self.longest_step, self.shrinkage
         backend.each(finish_node, count, nodes, batch.scales, batch.rules, *settings, *results, cost=20)
         return results

@@ -10,7 +10,7 @@ from gputrees.growth.stored.children import write_children
 from gputrees.growth.stored.histograms import Histograms, Reduce, on_one_machine
 from gputrees.model.routing import routing_for
 from gputrees.numerics.hashing import derive
-from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Quantizer, Walk
+from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Fork, Quantizer, Walk
 
 
 class Scoring(Protocol):
@@ -22,8 +22,8 @@ class Scoring(Protocol):
     def calibrate(self, backend: Backend, batch: Batch) -> None:
         """Set the batch's scales from its float statistics."""
 
-    def finish(self, backend: Backend, batch: Batch, nodes: Array, first_tree: int) -> tuple[Array, Array, Array]:
-        """Return a finished copy of the nodes, with trees numbered from `first_tree`; their steps; their values."""
+    def finish(self, backend: Backend, batch: Batch, nodes: Array) -> tuple[Array, Array, Array]:
+        """Return a finished copy of the nodes, their steps and their values."""
 
 
 class Round(NamedTuple):
@@ -51,27 +51,29 @@ class StoredSearch:
         self.routing = routing_for(table.most_categories > 0)
         self.histograms = Histograms(backend, table.bins, scoring.criterion, reduce)
         self.roots = backend.xp.arange(batch.scales.shape[0], dtype=backend.xp.int64, device=backend.device)
-        self.grower = Grower(backend, table, settings, self.roots.shape[0])
+        self.grower = Grower(backend, table.row_count, settings, 128 * self.roots.shape[0])
+        xp, positions = backend.xp, self.roots.shape[0] * table.row_count
+        self.rows, self.next_rows = (xp.empty(positions, dtype=xp.uint32, device=backend.device) for _ in range(2))
         self.set_capacity = 128 * self.roots.shape[0]
 
-    def grow(self, key: int, first_tree: int) -> Round:
+    def grow(self, key: int) -> Round:
         self.key, self.sets = key, self._new_sets(self.set_capacity)
         grown = self.grower.grow(self, self.roots.shape[0], key)
-        nodes, steps, values = self.scoring.finish(self.backend, self.batch, grown.nodes, first_tree)
+        nodes, steps, values = self.scoring.finish(self.backend, self.batch, grown.nodes)
         return Round(nodes, Walk(steps, values, self.roots, self.sets[: nodes.shape[0], :], grown.depth))
 
     def _new_sets(self, count: int) -> Array:
         shape = count, self.table.most_categories // 64 + 1
         return self.backend.xp.empty(shape, dtype=self.backend.xp.int64, device=self.backend.device)
 
-    def plant(self, roots: Array, rows: Array) -> None:
+    def plant(self, roots: Array) -> None:
         self.scoring.calibrate(self.backend, self.batch)
-        self.backend.plant(self.scoring.quantizer, self.batch, derive(self.key, FOR_ROWS), roots, rows)
+        self.backend.plant(self.scoring.quantizer, self.batch, derive(self.key, FOR_ROWS), roots, self.rows)
 
-    def find_splits(self, nodes: Array, start: int, stop: int, rows: Array, may_split: bool) -> None:
-        self.histograms.find_splits(self.batch, rows, nodes[start:stop, :], self.sets[start:stop, :])
+    def find_splits(self, nodes: Array, start: int, stop: int) -> None:
+        self.histograms.find_splits(self.batch, self.rows, nodes[start:stop, :], self.sets[start:stop, :])
 
-    def write_children(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
+    def split_nodes(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
         end = stop + 2 * split.shape[0]
         if end > self.set_capacity:
             self.sets = self.backend.xp.concat([self.sets, self._new_sets(2 * end - self.set_capacity)])
@@ -83,3 +85,7 @@ class StoredSearch:
             *(self.table.bins.columns, self.table.edges, self.sets, self.sets.shape[1], self.batch.rules),
             cost=60,
         )
+        if may_deepen:
+            fork = Fork(nodes[start:stop, :], split, nodes[stop:end, :])
+            self.backend.partition(self.routing, self.table.bins, fork, self.sets, self.rows, self.next_rows)
+            self.rows, self.next_rows = self.next_rows, self.rows

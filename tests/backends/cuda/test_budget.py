@@ -16,9 +16,9 @@ ROWS = 6000
 def costs(emulator, monkeypatch, classes, **parameters):
     X, signal = messy_table(ROWS)
     model = GradientBoostingClassifier(device="cuda", categorical_features=[3, 4], random_state=0, **parameters)
-    levels, fork = [], StoredSearch.write_children
+    levels, fork = [], StoredSearch.split_nodes
     with monkeypatch.context() as patch, emulator.counting(monkeypatch):
-        patch.setattr(StoredSearch, "write_children", lambda *given, **named: levels.append(1) or fork(*given, **named))
+        patch.setattr(StoredSearch, "split_nodes", lambda *given, **named: levels.append(1) or fork(*given, **named))
         model.fit(X, classes_of(signal, classes))
     return len(levels), emulator.calls.total(), emulator.host_reads.total(), sum(emulator.transfers), model
 

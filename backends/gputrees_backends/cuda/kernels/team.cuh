@@ -87,3 +87,44 @@ HELPER void sort_few(const i64* keys, i64 count, i64* target) {
   }
   meet();
 }
+
+HELPER i64 list_filled(const i64* table, i64 height, i64 width, i64 first, i64* target) {
+  i64 count = 0;
+  meet();
+  for (i64 last = width - 1; last >= 0; last -= TEAM) {
+    const i64 column = last - team_lane();
+    bool filled = false;
+    for (i64 row = 0; row < height && column >= 0; ++row) filled |= table[row * width + column] != 0;
+    count += running_sum(filled);
+    if (filled) target[count - 1] = first + column;
+    count = last_lane(count);
+  }
+  return count;
+}
+
+// The functions of formulas/packs.py. A pack is one float.
+
+HELPER double repeated(double value) { return value; }
+HELPER double highest(double pack) { return pack; }
+HELPER double first_of(double pack) { return pack; }
+HELPER double fields_at(const i64* words, i64 index, i64 shift, i64 mask) { return (words[index] >> shift) & mask; }
+
+HELPER double nan_unless_within(double tested, double least, double most, double value) {
+  return least <= tested && tested <= most ? value : bits_float(-1);
+}
+
+HELPER double keep_best(double best, double score, double tag, i64 mask) {
+  const double tagged = bits_float((float_bits(score) & ~mask) | ((i64)tag & mask));
+  return tagged > best ? tagged : best;
+}
+
+HELPER void sum_above(const i64* keys, const i64* amounts, i64 count, i64* target) {
+  meet();
+  for (int at = team_lane(); at < count; at += TEAM) {
+    const i64 key = keys[at];
+    i64 sum = 0;
+    for (int other = 0; other < count; ++other) sum += keys[other] > key ? amounts[other] : 0;
+    target[at] = sum;
+  }
+  meet();
+}

@@ -1,12 +1,15 @@
-"""The CPU's `team.sort_few`."""
+"""The functions of `formulas.team` for which a CPU has a faster way."""
 
 import numpy as np
 
 from gputrees_backends.cpu.intrinsics import count_below, on_stack
 from gputrees_backends.cpu.kernels import Pointer
+from gputrees_backends.cpu.packs import PACK, filled_lanes, store_lanes
+from gputrees_backends.formulas import apart
 from gputrees_backends.formulas.team import MOST_FEW
 
 
+@apart
 def sort_few(keys: Pointer, count: int, target: Pointer) -> None:
     """A key's place is the number of keys below it, which takes no branch on the data."""
     tags = on_stack(np.int32, MOST_FEW)
@@ -23,3 +26,16 @@ def sort_few(keys: Pointer, count: int, target: Pointer) -> None:
     else:
         for at in range(count):
             target[count_below(tags, MOST_FEW, tags[at])] = keys[at]
+
+
+def list_filled(table: Pointer, height: int, width: int, first: int, target: Pointer) -> int:
+    count = 0
+    if height == 1:
+        for start in range(width - PACK, -1, -PACK):
+            count += store_lanes(target, count, filled_lanes(table, start), first + start)
+    for start in range(width % PACK - PACK if height == 1 else width - PACK, -PACK, -PACK):
+        chosen = 0
+        for row in range(height):
+            chosen |= filled_lanes(table, row * width + start)
+        count += store_lanes(target, count, chosen & (-1 << max(0, -start)), first + start)
+    return count

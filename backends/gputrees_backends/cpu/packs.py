@@ -1,0 +1,165 @@
+"""The CPU's `formulas.packs`, as LLVM vectors."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin, models, register_model
+
+from gputrees_backends.cpu.intrinsics import WORD, Definition, _intrinsic
+from gputrees_backends.formulas import float_bits
+from gputrees_backends.formulas.packs import OVERHANG
+
+PACK = 4
+LONG = ir.IntType(64)
+FLOATS, LONGS = ir.VectorType(ir.DoubleType(), PACK), ir.VectorType(LONG, PACK)
+WHOLE = 2.0**52  # its low bits hold a whole number that is added to it
+
+
+class _PackType(types.Type):  # type: ignore[misc]
+    pass
+
+
+pack = _PackType("pack")
+register_model(_PackType)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
+
+
+def _repeat(builder: Any, value: Any, count: int = PACK) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, WORD(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(WORD, count), None))
+
+
+def _define_arithmetic(function: Any, instruction: str) -> None:
+    operands = [(pack, pack), (pack, types.float64), (types.float64, pack)]
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, given: Any, named: Any) -> Any:
+            return signature(pack, *given) if tuple(given) in operands else None
+
+    infer_global(function)(Template)
+    for pair in operands:
+        lower_builtin(function, *pair)(
+            lambda _, builder, __, given: getattr(builder, instruction)(*(_repeat(builder, one) for one in given))
+        )
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _define_arithmetic(getattr(operator, _prefix + _name), _instruction)
+
+
+def _vector_at(builder: Any, base: Any, index: Any, count: int) -> Any:
+    return builder.bitcast(builder.gep(base, [index], inbounds=True), ir.VectorType(LONG, count).as_pointer())
+
+
+@_intrinsic
+def repeated(typing: Any, value: Any) -> Definition:
+    return pack(types.float64), lambda _, builder, __, given: _repeat(builder, given[0])
+
+
+@_intrinsic
+def fields_at(typing: Any, words: Any, index: Any, shift: Any, mask: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        loaded = builder.load(_vector_at(builder, *given[:2], PACK), align=8)
+        fields = builder.and_(builder.lshr(loaded, _repeat(builder, given[2])), _repeat(builder, given[3]))
+        # Few processors convert 64-bit integers in vectors.
+        return builder.fsub(builder.bitcast(builder.or_(fields, LONGS(float_bits(WHOLE))), FLOATS), FLOATS(WHOLE))
+
+    return pack(words, types.int64, types.int64, types.int64), generate
+
+
+@_intrinsic
+def nan_unless_within(typing: Any, tested: Any, least: Any, most: Any, value: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        below = builder.fcmp_ordered("<", given[0], _repeat(builder, given[1]))
+        outside = builder.or_(below, builder.fcmp_ordered(">", given[0], _repeat(builder, given[2])))
+        return builder.bitcast(builder.or_(builder.bitcast(given[3], LONGS), builder.sext(outside, LONGS)), FLOATS)
+
+    return pack(pack, types.float64, types.float64, pack), generate
+
+
+def _greater(builder: Any, one: Any, other: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", one, other), one, other)
+
+
+@_intrinsic
+def keep_best(typing: Any, best: Any, score: Any, tag: Any, mask: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        mask = _repeat(builder, given[3])
+        low = builder.and_(builder.bitcast(builder.fadd(given[2], FLOATS(WHOLE)), LONGS), mask)
+        high = builder.and_(builder.bitcast(given[1], LONGS), builder.not_(mask))
+        return _greater(builder, builder.bitcast(builder.or_(high, low), FLOATS), given[0])
+
+    return pack(pack, pack, pack, types.int64), generate
+
+
+@_intrinsic
+def highest(typing: Any, values: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        top = given[0]
+        for turn in range(PACK.bit_length() - 1):
+            swap = ir.Constant(ir.VectorType(WORD, PACK), [lane ^ (1 << turn) for lane in range(PACK)])
+            top = _greater(builder, builder.shuffle_vector(top, top, swap), top)
+        return builder.extract_element(top, WORD(0))
+
+    return types.float64(pack), generate
+
+
+@_intrinsic
+def first_of(typing: Any, values: Any) -> Definition:
+    return types.float64(pack), lambda _, builder, __, given: builder.extract_element(given[0], WORD(0))
+
+
+@_intrinsic
+def sum_above(typing: Any, keys: Any, amounts: Any, count: Any, target: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        keys, amounts, count, target = given
+        block = ir.VectorType(LONG, OVERHANG)
+        sums = cgutils.alloca_once(builder, block)
+        with cgutils.for_range_slice(builder, LONG(0), count, LONG(OVERHANG)) as (first, _):
+            own = builder.load(_vector_at(builder, keys, first, OVERHANG), align=8)
+            builder.store(block(0), sums)
+            with cgutils.for_range(builder, count) as loop:
+                key, amount = (builder.load(builder.gep(base, [loop.index])) for base in (keys, amounts))
+                above = builder.sext(builder.icmp_signed(">", _repeat(builder, key, OVERHANG), own), block)
+                added = builder.and_(above, _repeat(builder, amount, OVERHANG))
+                builder.store(builder.add(builder.load(sums), added), sums)
+            builder.store(builder.load(sums), _vector_at(builder, target, first, OVERHANG), align=8)
+
+    return types.void(keys, amounts, types.int64, target), generate
+
+
+# For each set of a pack's lanes, as bits: those lanes, last first.
+_LANES_OF = [
+    ([lane for lane in reversed(range(PACK)) if chosen >> lane & 1] + [0] * PACK)[:PACK] for chosen in range(2**PACK)
+]
+
+
+@_intrinsic
+def filled_lanes(typing: Any, words: Any, index: Any) -> Definition:
+    """Return a bit for each of PACK words that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        filled = builder.icmp_signed("!=", builder.load(_vector_at(builder, *given, PACK), align=8), LONGS(0))
+        return builder.zext(builder.bitcast(filled, ir.IntType(PACK)), LONG)
+
+    return types.int64(words, types.int64), generate
+
+
+@_intrinsic
+def store_lanes(typing: Any, target: Any, index: Any, chosen: Any, first: Any) -> Definition:
+    """Store `first` plus each chosen lane, last first, and padding up to PACK. Return how many were chosen."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        constant = ir.Constant.literal_array(list(map(LONGS, _LANES_OF)))
+        table = context.insert_unique_const(builder.module, "lanes_of", constant)
+        lanes = builder.load(builder.gep(table, [LONG(0), given[2]], inbounds=True))
+        builder.store(builder.add(lanes, _repeat(builder, given[3])), _vector_at(builder, *given[:2], PACK), align=8)
+        return builder.ctpop(given[2])
+
+    return types.int64(target, types.int64, types.int64, types.int64), generate

@@ -1,0 +1,162 @@
+"""Chooses a node's split among its features.
+
+A node draws its features in a random order. It tries `features_drawn` of them, and draws on while all so far were
+constant. The highest merit wins, and ties go to the feature drawn first.
+"""
+
+from typing import NamedTuple
+
+from gputrees.growth.direct.candidates import Order, list_members, order_categories, order_numbers
+from gputrees.growth.direct.cuts import Cut, best_cut
+from gputrees.growth.direct.job import Job, Work
+from gputrees.growth.direct.packed_cuts import (
+    MOST_PAIRED,
+    Candidates,
+    best_listed,
+    list_candidates,
+    may_list,
+    may_tally,
+    scorer_of,
+    tally_column,
+)
+from gputrees.growth.direct.packing import pack_rows, packing_of
+from gputrees.growth.direct.rows import Span, codes_of, read_codes
+from gputrees.growth.direct.summary import Summary
+from gputrees.growth.fields import KEY
+from gputrees.growth.sampling import FOR_FEATURES, FOR_THRESHOLDS
+from gputrees.numerics.elementary import INFINITY, clamp
+from gputrees.numerics.hashing import derive
+from gputrees_backends.formulas import Ints, Unsigned, past
+from gputrees_backends.formulas.team import meet
+from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, TREE
+
+NEVER = 2**62
+# A split that removes this share of the impurity cannot be bettered, beyond rounding, and ends the search.
+PERFECT = 1.0 - 1e-10
+# On noise, each category beyond the first explains about one row's share of the impurity. The choice of a threshold is
+# not charged for, so neither are this many categories.
+FREE_CATEGORIES = 2
+
+
+class Split(NamedTuple):
+    left: int  # the last code on the left; for categories, how many are listed in `members`
+    right: int  # the first code on the right; 0 if only missing rows go right; -1 if the threshold is drawn
+    threshold: float
+    missing_left: int
+
+
+class Choice(NamedTuple):
+    merit: float  # the share less any charge
+    share: float  # of the node's impurity that it removes
+    feature: int
+    draw: int  # NEVER if there is no split
+    first_varied: int  # the first draw that was not constant
+    left: int
+    right: int
+    threshold: float
+    missing_left: int
+
+
+def _split_of(job: Job, work: Work, cut: Cut, order: Order, mass: int, has_missing: bool, trial: int) -> Split:
+    left_is_heavier = 2 * cut.right_mass < mass
+    if order.present > 0:
+        # The lighter side is listed, so that categories which the node lacks follow the heavier.
+        listed = list_members(work, order.present, cut.left, not left_is_heavier)
+        return Split(listed, 0, 0.0, 0)
+    if has_missing and (cut.right == order.high if trial == 0 else cut.left == order.low):
+        return Split(0, 0, 0.0, 0)
+    missing_left = trial if has_missing else int(left_is_heavier)
+    if job.at_random:
+        return Split(order.bound, -1, order.threshold, missing_left)
+    return Split(cut.left, cut.right, 0.0, missing_left)
+
+
+def choose(
+    job: Job,
+    work: Work,
+    numbers: Unsigned,
+    start: int,
+    node: Ints,
+    summary: Summary,
+    least_mass: int,
+    part: int,
+    parts: int,
+) -> Choice:
+    """Try every `parts`-th draw, from `part` on."""
+    size = summary.size
+    bits = derive(node[KEY], FOR_FEATURES)
+    chosen = node[TREE] * job.order_count + ((bits & 0xFFFFFF) * job.order_count >> 24)
+    features = past(job.orders, chosen * job.order_length)
+    offset = ((bits >> 32) & 0xFFFFFFFF) * job.order_length >> 32
+    packing = packing_of(job, size, summary.mass, summary.slots)
+    if packing.words > 0:
+        pack_rows(job, work, size, summary.slots, packing)
+    scorer = scorer_of(job, work, summary, packing, least_mass)
+    per_gain = 1.0 / summary.spread
+    # Few rows often tie, and are never searched in parts, so there a gain must be clearly higher to be looked at.
+    margin = summary.spread * (1.0 + 1e-9 if size <= MOST_PAIRED else 1.0 - 1e-9)
+
+    best = Choice(-INFINITY, 0.0, 0, NEVER, NEVER, 0, 0, 0.0, 0)
+    first_varied = NEVER
+    draw = part
+    trial = 0
+    while draw < (job.order_length if first_varied == NEVER else job.features_drawn) or trial > 0:
+        meet()
+        feature = features[offset + draw - (job.order_length if offset + draw >= job.order_length else 0)]
+        column = past(job.columns, feature * COLUMN_FIELDS)
+        codes = codes_of(job, numbers, start, size, feature)
+        is_plain = column[CATEGORICAL] == 0 and not job.at_random
+        listed = Candidates(0, work.codes, work.sums, 0)
+        order = Order(0, 0, 1, 0, 0, 0.0)
+        if is_plain and may_tally(job, packing.words, size, column[BIN_COUNT] + 1):
+            listed = tally_column(work, codes, size, packing.words, column[BIN_COUNT] + 1, trial == 0)
+            seen = Span(listed.codes[listed.length - 1], listed.codes[0])
+            has_missing = seen.low == 0 or seen.high == column[BIN_COUNT]
+            order = Order(seen.low, seen.high, 1 + int(has_missing and listed.length > 2), 0, 0, 0.0)
+        else:
+            seen = read_codes(codes, size, work.codes)
+            has_missing = seen.low == 0
+        if seen.low == seen.high:
+            draw += parts
+            continue
+        first_varied = min(first_varied, draw)
+        if listed.length == 0:
+            key = derive(derive(node[KEY], FOR_THRESHOLDS), draw) if job.at_random else 0
+            if column[CATEGORICAL] != 0:
+                order = order_categories(job, work, summary, seen, key, trial)
+            elif is_plain and not has_missing:
+                order = Order(seen.low, seen.high, 1, 0, 0, 0.0)
+            else:
+                edges = past(job.edges, feature * job.edge_step)
+                order = order_numbers(job, work, size, seen, column, edges, key, trial)
+            if may_list(job, packing.words, size, order.high - order.low + 1):
+                listed = list_candidates(job, work, size, packing.words, order.low, order.high)
+        if listed.length > 0:
+            cut = best_listed(scorer, listed, order.high, best.merit * margin)
+        else:
+            cut = best_cut(job, work, summary, least_mass, order.low, order.high)
+        if cut.gain > -INFINITY:
+            share = clamp(cut.gain * per_gain, 0.0, 1.0)
+            merit = share if share < PERFECT else 1.0
+            if order.present > FREE_CATEGORIES and not job.at_random:
+                merit -= float(order.present - FREE_CATEGORIES) / float(size - 1)
+            if merit > best.merit:
+                split = _split_of(job, work, cut, order, summary.mass, has_missing, trial)
+                best = Choice(
+                    merit, share, feature, draw, 0, split.left, split.right, split.threshold, split.missing_left
+                )
+                if merit == 1.0:
+                    break
+        trial = trial + 1 if trial + 1 < order.trials else 0
+        draw += parts if trial == 0 else 0
+    return Choice(
+        best.merit,
+        best.share,
+        best.feature,
+        best.draw,
+        first_varied,
+        best.left,
+        best.right,
+        best.threshold,
+        best.missing_left,
+    )

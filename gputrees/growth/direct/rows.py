@@ -1,0 +1,150 @@
+"""Formulas for the list of rows, in which each node owns a range. Weights and targets move along with the rows.
+
+So a node reads them in order, and only its features' codes are scattered.
+"""
+
+from typing import NamedTuple
+
+from gputrees.growth.direct.impurity import has_classes
+from gputrees.growth.direct.job import Job
+from gputrees.growth.direct.sorting import onward
+from gputrees.model.routing import BY_SET, MISSING_RIGHT, above_bound_or_unlisted
+from gputrees_backends.formulas import (
+    Floats,
+    Ints,
+    IntTable,
+    Unsigned,
+    apart,
+    float_bits,
+    set_unsigned,
+    unsigned_at,
+)
+from gputrees_backends.formulas.team import LANE, LANES, last_lane, team_max
+from gputrees_backends.layout import END
+
+ABOVE_ALL = 2**32
+DEALT_AT_ONCE = 512
+
+
+class Rows(NamedTuple):
+    """Each has two halves of `Job.positions`: for the nodes of even depth, and for those of odd."""
+
+    numbers: Unsigned
+    weights: Ints  # whole numbers, or the bits of floats
+    targets: Ints  # of the first output: a slot, or the bits of a value
+
+
+class Codes(NamedTuple):
+    """Where a node's rows have one feature: the i-th at first + numbers[start + i] * step."""
+
+    table: Unsigned
+    size: int
+    first: int
+    step: int
+    numbers: Unsigned
+    start: int
+
+
+class Span(NamedTuple):
+    low: int
+    high: int
+
+
+def target_word(targets: Floats, index: int, is_class: bool) -> int:
+    return int(targets[index]) if is_class else float_bits(targets[index])
+
+
+def load_row(position: int, job: Job, roots: IntTable, rows: Rows) -> None:
+    """Fill in a root's row. The second half of the weights starts as a (trees, rows) table."""
+    tree = position // job.row_count
+    if position < roots[tree, END]:
+        row = unsigned_at(rows.numbers, position, 4)
+        rows.weights[position] = rows.weights[job.positions + tree * job.row_count + row]
+        rows.targets[position] = target_word(job.targets, row * job.outputs, has_classes(job.criterion))
+
+
+def codes_of(job: Job, numbers: Unsigned, start: int, size: int, feature: int) -> Codes:
+    if size < job.scattered_rows:
+        return Codes(job.by_row, job.code_size, feature, job.feature_count, numbers, start)
+    return Codes(job.by_column, job.code_size, feature * job.row_count, 1, numbers, start)
+
+
+def code_at(codes: Codes, at: int, code_size: int) -> int:
+    row = unsigned_at(codes.numbers, codes.start + at, 4)
+    return unsigned_at(codes.table, codes.first + row * codes.step, code_size)
+
+
+def _read(codes: Codes, code_size: int, size: int, target: Ints) -> Span:
+    low = ABOVE_ALL
+    high = 0
+    for at in range(LANE, size, LANES):
+        code = code_at(codes, at, code_size)
+        target[at] = code
+        low = min(low, code)
+        high = max(high, code)
+    return Span(-team_max(-low), team_max(high))
+
+
+@apart
+def read_codes(codes: Codes, size: int, target: Ints) -> Span:
+    """Each size of code gets a loop of its own."""
+    if codes.size == 1:
+        return _read(codes, 1, size, target)
+    if codes.size == 2:
+        return _read(codes, 2, size, target)
+    return _read(codes, 4, size, target)
+
+
+class Step(NamedTuple):
+    bound: int
+    link: int
+    sets: Ints
+
+
+def _place(codes: Codes, code_size: int, step: Step, size: int, start: int, stop: int, lefts: int, places: Ints) -> int:
+    for first in range(start, stop, LANES):
+        inside = first + LANE < stop
+        at = first + LANE if inside else first
+        code = code_at(codes, at, code_size)
+        goes_left = int(inside and not above_bound_or_unlisted(step.bound, step.link, code, step.sets))
+        lefts = onward(lefts, goes_left)
+        if inside:
+            places[at - start] = lefts - 1 + ((size - at) & (goes_left - 1))
+    return last_lane(lefts)
+
+
+@apart
+def _move(rows: Rows, start: int, count: int, places: Ints, to: int) -> None:
+    for at in range(LANE, count, 2 * LANES):
+        # Two rows are loaded first, or each load would wait for the place of the store before it.
+        other = at + LANES if at + LANES < count else at
+        place = to + places[at]
+        other_place = to + places[other]
+        number = unsigned_at(rows.numbers, start + at, 4)
+        other_number = unsigned_at(rows.numbers, start + other, 4)
+        weight = rows.weights[start + at]
+        other_weight = rows.weights[start + other]
+        target = rows.targets[start + at]
+        other_target = rows.targets[start + other]
+        set_unsigned(rows.numbers, place, 4, number)
+        set_unsigned(rows.numbers, other_place, 4, other_number)
+        rows.weights[place] = weight
+        rows.weights[other_place] = other_weight
+        rows.targets[place] = target
+        rows.targets[other_place] = other_target
+
+
+@apart
+def deal_rows(codes: Codes, size: int, step: Step, places: Ints, rows: Rows, to: int) -> int:
+    """Fill the range that starts at `to` from both ends, and return how many rows went left."""
+    lefts = 0
+    for start in range(0, size, DEALT_AT_ONCE):
+        stop = min(start + DEALT_AT_ONCE, size)
+        if codes.size == 1 and step.link & BY_SET == 0:  # the usual case gets a loop of its own
+            lefts = _place(
+                codes, 1, Step(step.bound, step.link & MISSING_RIGHT, step.sets), size, start, stop, lefts, places
+            )
+        else:
+            lefts = _place(codes, codes.size, step, size, start, stop, lefts, places)
+        _move(rows, codes.start + start, stop - start, places, to)
+    return lefts
