@@ -2,12 +2,39 @@
 
 import numpy as np
 
-from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
+from gputrees import (
+    DecisionTreeRegressor,
+    ExtraTreesRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from tests.support import classes_of, messy_table
 
 
 def exercise(device):
     """Return all the predictions."""
+    return _boosting(device) + _forests(device)
+
+
+def _forests(device):
+    X, signal = messy_table(500, levels=100)
+    weights = np.random.default_rng(0).random(len(X))
+    common = {"categorical_features": [3, 4], "device": device, "random_state": 0}
+    voting = RandomForestClassifier(2, oob_score=True, **common)
+    several = ExtraTreesRegressor(2, criterion="poisson", max_leaf_nodes=20, **common)
+    pruned = DecisionTreeRegressor(criterion="absolute_error", ccp_alpha=0.002, **common)
+    return [
+        voting.fit(X, classes_of(signal, 12)).predict_proba(X),
+        voting.importances("oob_permutation"),
+        RandomForestRegressor(2, min_samples_leaf=2, **common).fit(X, signal).predict(X),
+        several.fit(X, np.exp(np.column_stack([signal, -signal])), weights).predict(X),
+        pruned.fit(X, signal).predict(X),
+    ]
+
+
+def _boosting(device):
     X, signal = messy_table(700)
     many_levels, _ = messy_table(700, levels=600)
     weights = np.random.default_rng(0).integers(0, 4, len(X))

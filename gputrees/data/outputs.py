@@ -25,11 +25,11 @@ class Outputs(NamedTuple):
         return [1] * self.targets.shape[1] if self.classes is None else list(map(len, self.classes))
 
 
-def _columns(y: Any) -> list[Any]:
+def _columns(y: Any, several: bool) -> list[Any]:
     if hasattr(y, "tocsr"):
         raise TypeError("y is sparse, and sparse targets are not supported. Pass y.toarray().")
     frame = nw.from_native(y, pass_through=True, allow_series=True)
-    if y is None or isinstance(frame, nw.Series):
+    if y is None or not several or isinstance(frame, nw.Series):
         return [y]
     if isinstance(frame, nw.DataFrame):
         return list(frame.iter_columns()) or [y]
@@ -37,13 +37,18 @@ def _columns(y: Any) -> list[Any]:
     return list(array.T) if array.ndim == 2 and array.shape[1] else [array]
 
 
-def read_values(y: Any, row_count: int, weights: Weights) -> Outputs:
-    return Outputs(np.column_stack([read_numbers(column, row_count, weights.kept) for column in _columns(y)]), weights)
+def read_values(y: Any, row_count: int, weights: Weights, several: bool) -> Outputs:
+    """Unless `several`, y must be one column."""
+    columns = [read_numbers(column, row_count, weights.kept) for column in _columns(y, several)]
+    return Outputs(np.column_stack(columns), weights)
 
 
-def read_labels(y: Any, row_count: int, weights: Weights, class_weight: Any, known: list[HostArray] | None) -> Outputs:
+def read_labels(
+    y: Any, row_count: int, weights: Weights, several: bool, class_weight: Any, known: list[HostArray] | None
+) -> Outputs:
     """`known` are the classes of a model that is being extended."""
-    classes, numbers = map(list, zip(*(read_classes(one, row_count, weights.kept) for one in _columns(y)), strict=True))
+    read = [read_classes(column, row_count, weights.kept) for column in _columns(y, several)]
+    classes, numbers = map(list, zip(*read, strict=True))
     if known is not None and len(known) == len(classes):
         numbers, classes = list(map(_renumbered, numbers, classes, known)), known
     targets = np.column_stack(numbers) + np.cumsum([0, *map(len, classes[:-1])])

@@ -51,7 +51,7 @@ class Bagging(Ensemble):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = get_tags(self._template()).input_tags.allow_nan
-        tags.target_tags.multi_output = get_tags(self._template()).target_tags.multi_output and self._takes_outputs()
+        tags.target_tags.multi_output = self._takes_outputs()
         return tags
 
     def _template(self) -> Any:
@@ -61,7 +61,9 @@ class Bagging(Ensemble):
         return type(self._template()) is self._tree_class
 
     def _takes_outputs(self) -> bool:
-        return self._is_batched() or is_regressor(self._tree_class())
+        return self._is_batched() or (
+            is_regressor(self._tree_class()) and get_tags(self._template()).target_tags.multi_output
+        )
 
     def _new_tree(self) -> Any:
         return clone(self._template())
@@ -89,8 +91,6 @@ class Bagging(Ensemble):
     def _fit_one_by_one(self, X: Any, y: Any, sample_weight: Any) -> Self:
         data = self._check_fit_input(X)
         outputs = self._read_outputs(y, data.row_count, read_weights(sample_weight, data.row_count))
-        if len(outputs.sizes) > 1 and not self._takes_outputs():
-            raise ValueError(f"y has {len(outputs.sizes)} outputs, but only our own trees are bagged on several.")
         schema = Schema(data.names, (NUMBER,) * data.column_count, all_numbers=True)
         if self._kept_stages():
             schema, data = self.schema_, self._in_fitted_order(data)

@@ -68,6 +68,9 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
         """Return what holds the `TreeParameters`, `splitter` and `class_weight`."""
         return self
 
+    def _takes_outputs(self) -> bool:
+        return True
+
     def _trees_wanted(self) -> range:
         return range(1)
 
@@ -178,7 +181,7 @@ class CartRegressor(RegressorMixin, Cart):  # type: ignore[misc]
     n_outputs_: int
 
     def _read_outputs(self, y: Any, row_count: int, weights: Weights) -> Outputs:
-        return read_values(y, row_count, weights)
+        return read_values(y, row_count, weights, self._takes_outputs())
 
     def _sizes(self) -> list[int]:
         return [1] * self.n_outputs_
@@ -203,7 +206,7 @@ class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
 
     def _read_outputs(self, y: Any, row_count: int, weights: Weights) -> Outputs:
         known = self._classes() if self._trees_wanted().start else None
-        return read_labels(y, row_count, weights, self._class_weight(), known)
+        return read_labels(y, row_count, weights, self._takes_outputs(), self._class_weight(), known)
 
     def _classes(self) -> list[HostArray]:
         return list(self.classes_) if self.n_outputs_ > 1 else [self.classes_]

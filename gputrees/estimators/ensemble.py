@@ -1,8 +1,8 @@
 """What forests and bagging share: many trees on sampled rows, a warm start, and out-of-bag estimates."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
@@ -59,7 +59,8 @@ class OnDemand(Sequence[Any]):
 
 @parameters
 class Ensemble(Cart):
-    n_estimators: int = field(default=100, kw_only=False)
+    if TYPE_CHECKING:
+        n_estimators: int  # declared by each subclass, which decides its place among the positional parameters
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: bool | Callable[[Any, Any], float] = False

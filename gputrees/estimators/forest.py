@@ -1,6 +1,6 @@
 """Random forests and extremely randomised trees."""
 
-from dataclasses import fields, replace
+from dataclasses import field, fields, replace
 from typing import Any, ClassVar
 
 from gputrees.estimators.base import parameters
@@ -22,10 +22,11 @@ class Forest(TreeParameters, Ensemble):
 
     splitter: ClassVar[str] = "best"
     _tree_class: ClassVar[Any]
+    n_estimators: int = field(default=100, kw_only=False)
     max_bins: int | None = 255
 
     def _new_tree(self) -> Any:
-        shared = {field.name: getattr(self, field.name) for field in fields(TreeParameters)}
+        shared = {own.name: getattr(self, own.name) for own in fields(TreeParameters)}
         return self._tree_class(splitter=self.splitter, **shared)
 
     def apply(self, X: Any) -> Array:

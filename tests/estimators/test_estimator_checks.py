@@ -1,12 +1,22 @@
 import pytest
-from sklearn.base import is_classifier
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
+import gputrees
 
 ESTIMATORS = [
-    kind(n_estimators=10, learning_rate=0.3) for kind in (GradientBoostingClassifier, GradientBoostingRegressor)
+    getattr(gputrees, family + task)(**parameters)
+    for family, parameters in {
+        "GradientBoosting": {"n_estimators": 10, "learning_rate": 0.3},
+        "DecisionTree": {},
+        "RandomForest": {"n_estimators": 4},
+        "ExtraTrees": {"n_estimators": 2},
+        "Bagging": {"n_estimators": 4},
+    }.items()
+    for task in ("Classifier", "Regressor")
 ]
+FOREIGN_BAGS = [gputrees.BaggingClassifier(LogisticRegression(), 3), gputrees.BaggingRegressor(Ridge(), 3)]
+WEIGHTS_AS_REPEATS = "check_sample_weight_equivalence_on_dense_data"
 ROUNDED_TIES = (
     "The check's 15 rows give many splits of equal gain, and a weighted row rounds differently from a repeated one. "
     "Larger tables differ anyway, since min_samples_leaf counts rows."
@@ -14,10 +24,20 @@ ROUNDED_TIES = (
 
 
 def expected_failures(estimator):
-    return {"check_sample_weight_equivalence_on_dense_data": ROUNDED_TIES} if is_classifier(estimator) else {}
+    if getattr(estimator, "bootstrap", False):
+        return {WEIGHTS_AS_REPEATS: "Repeating rows changes how many are drawn, and which."}
+    return {WEIGHTS_AS_REPEATS: ROUNDED_TIES} if isinstance(estimator, gputrees.GradientBoostingClassifier) else {}
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks(estimator, check, device):
     check(estimator.set_params(device=device))
+
+
+@parametrize_with_checks(FOREIGN_BAGS, expected_failed_checks=expected_failures)
+@pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.SkipTestWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
+def test_scikit_learns_checks_on_bags_of_its_estimators(estimator, check):
+    check(estimator)

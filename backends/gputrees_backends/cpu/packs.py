@@ -65,7 +65,7 @@ def repeated(typing: Any, value: Any) -> Definition:
 @_intrinsic
 def fields_at(typing: Any, words: Any, index: Any, shift: Any, mask: Any) -> Definition:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        loaded = builder.load(_vector_at(builder, *given[:2], PACK), align=8)
+        loaded = builder.load(_vector_at(builder, given[0], given[1], PACK), align=8)
         fields = builder.and_(builder.lshr(loaded, _repeat(builder, given[2])), _repeat(builder, given[3]))
         # Few processors convert 64-bit integers in vectors.
         return builder.fsub(builder.bitcast(builder.or_(fields, LONGS(float_bits(WHOLE))), FLOATS), FLOATS(WHOLE))
@@ -145,7 +145,9 @@ def filled_lanes(typing: Any, words: Any, index: Any) -> Definition:
     """Return a bit for each of PACK words that is not zero."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        filled = builder.icmp_signed("!=", builder.load(_vector_at(builder, *given, PACK), align=8), LONGS(0))
+        filled = builder.icmp_signed(
+            "!=", builder.load(_vector_at(builder, given[0], given[1], PACK), align=8), LONGS(0)
+        )
         return builder.zext(builder.bitcast(filled, ir.IntType(PACK)), LONG)
 
     return types.int64(words, types.int64), generate
@@ -159,7 +161,9 @@ def store_lanes(typing: Any, target: Any, index: Any, chosen: Any, first: Any) -
         constant = ir.Constant.literal_array(list(map(LONGS, _LANES_OF)))
         table = context.insert_unique_const(builder.module, "lanes_of", constant)
         lanes = builder.load(builder.gep(table, [LONG(0), given[2]], inbounds=True))
-        builder.store(builder.add(lanes, _repeat(builder, given[3])), _vector_at(builder, *given[:2], PACK), align=8)
+        builder.store(
+            builder.add(lanes, _repeat(builder, given[3])), _vector_at(builder, given[0], given[1], PACK), align=8
+        )
         return builder.ctpop(given[2])
 
     return types.int64(target, types.int64, types.int64, types.int64), generate

@@ -130,7 +130,9 @@ class _Translator:
         body = self.block(self.definition.body)
         self.require(out.result is NOTHING or self.returns(self.definition.body), "a path does not return")
         parameters = ", ".join(self.declare(name) for name in out.parameters)
-        local = "".join(f"{self.declare(name)}{{}};\n" for name in self.variables if name not in out.parameters)
+        local = "".join(
+            f"[[maybe_unused]] {self.declare(name)}{{}};\n" for name in self.variables if name not in out.parameters
+        )
         head = f"__device__ __forceinline__ {self.spell(out.result)} {out.name}({parameters})"
         out.definitions[f"{head} {{\n{local}{body}\n}}"] = None
         return out

@@ -41,5 +41,5 @@ def deviation(criterion: int, value: float, centre: float) -> float:
     if criterion == ABSOLUTE_ERROR:
         return abs(value - centre)
     if criterion == POISSON:
-        return centre - value + (value * log(value / centre) if value > 1e-300 else 0.0)
+        return abs(centre - value + (value * log(value / centre) if value > 1e-300 else 0.0))  # rounding may flip it
     return (value - centre) * (value - centre)
