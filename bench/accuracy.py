@@ -1,4 +1,4 @@
-"""Compares held-out error with LightGBM's at equal settings, averaged over random splits. Prints Markdown."""
+"""Compares held-out error with LightGBM's boosting or scikit-learn's forests, over random splits. Prints Markdown."""
 
 import argparse
 
@@ -14,14 +14,17 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=10)
     add_shape_options(parser)
     options = parser.parse_args()
-    print("| table | gputrees | LightGBM | difference | its standard error |\n|---|--:|--:|--:|--:|")
+    shape = shape_of(options)
+    peer = "lightgbm-cpu" if shape.boosts else "sklearn-cpu"
+    print(f"| table | gputrees | {peer} | difference | its standard error |\n|---|--:|--:|--:|--:|")
     for table in options.tables:
         errors = np.empty((options.splits, 2))
         for seed in range(options.splits):
-            split = tables.load(table, seed)
-            for column, name in enumerate(["gputrees-cpu", "lightgbm-cpu"]):
-                model = contenders.make(name, shape_of(options), split.is_regression).fit(split.X, split.y)
-                errors[seed, column] = contenders.held_out_error(contenders.predict(model, split), split)
+            for column, name in enumerate(["gputrees-cpu", peer]):
+                split = contenders.as_taken(name, shape, tables.load(table, seed))
+                model = contenders.make(name, shape, split.is_regression).set_params(random_state=seed)
+                predicted = contenders.predict(model.fit(split.X, split.y), split)
+                errors[seed, column] = contenders.held_out_error(predicted, split, shape)
         ours, theirs = errors.mean(axis=0)
         spread = np.diff(errors).std(ddof=1) / np.sqrt(options.splits) / theirs
         print(f"| {table} | {ours:.5g} | {theirs:.5g} | {ours / theirs - 1:+.2%} | {spread:.2%} |", flush=True)

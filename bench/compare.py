@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 from importlib import import_module
+from importlib.metadata import packages_distributions, version
 
 from bench import contenders, tables
 from bench.measure import Result, measure
@@ -12,13 +13,16 @@ DEFAULT_TABLES = ["1000000x28", "100000x200", "10000x28", "flights", "adult", "c
 
 
 def add_shape_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--depth", type=int, default=6, help="0 for no limit")
+    parser.add_argument("--model", choices=list(contenders.MODELS), default="GradientBoosting")
+    parser.add_argument("--categories", action="store_true", help="give gputrees' trees categories, not their codes")
+    parser.add_argument("--rounds", type=int, default=100, help="or trees")
+    parser.add_argument("--depth", type=int, help="0 for no limit; by default 6 in boosting, and otherwise no limit")
     parser.add_argument("--leaves", type=int, default=0, help="0 for no limit")
 
 
 def shape_of(options: argparse.Namespace) -> contenders.Shape:
-    return contenders.Shape(options.rounds, options.depth or None, options.leaves or None)
+    depth = 6 if options.depth is None and options.model == "GradientBoosting" else options.depth
+    return contenders.Shape(options.rounds, depth or None, options.leaves or None, options.model, options.categories)
 
 
 def report(table: str, results: dict[str, Result]) -> str:
@@ -28,12 +32,17 @@ def report(table: str, results: dict[str, Result]) -> str:
         ours = results.get(f"gputrees-{name.split('-')[1]}", result)
         fit = f"{result.fit_seconds:.3f} | {result.fit_seconds / ours.fit_seconds:.2f}"
         predict = f"{result.predict_seconds:.4f} | {result.predict_seconds / ours.predict_seconds:.2f}"
-        lines.append(f"| {table} | {name} | {fit} | {predict} | {result.error:.5g} | {result.peak_bytes / 2**20:.0f} |")
+        sizes = f"{result.peak_bytes / 2**20:.0f} | {result.pickled_bytes / 2**20:.1f}"
+        lines.append(f"| {table} | {name} | {fit} | {predict} | {result.error:.5g} | {sizes} |")
     if (cpu := results.get("gputrees-cpu")) and (cuda := results.get("gputrees-cuda")):
         fit, predict = cpu.fit_seconds / cuda.fit_seconds, cpu.predict_seconds / cuda.predict_seconds
         verdict = "models equal" if cpu.fingerprint == cuda.fingerprint else "MODELS DIFFER"
-        lines.append(f"| {table} | speed-up of cuda over cpu | | {fit:.2f} | | {predict:.2f} | {verdict} | |")
+        lines.append(f"| {table} | speed-up of cuda over cpu | | {fit:.2f} | | {predict:.2f} | {verdict} | | |")
     return "\n".join(lines)
+
+
+def _version(module: str) -> str:
+    return getattr(import_module(module), "__version__", None) or version(packages_distributions()[module][0])
 
 
 def main() -> None:
@@ -46,12 +55,12 @@ def main() -> None:
     options = parser.parse_args()
     if absent := [table for table in options.tables if not tables.is_available(table)]:
         parser.error(f"{absent} are neither shapes nor Parquet files in GPUTREES_DATA")
-    names = [name for name in contenders.installed() if name in options.only]
+    names = [name for name in contenders.installed(options.model) if name in options.only]
     modules = dict.fromkeys(contenders.CONTENDERS[name] for name in names)
-    print(", ".join(f"{module} {import_module(module).__version__}" for module in modules))
+    print(", ".join(f"{module} {_version(module)}" for module in modules))
     print(f"{os.cpu_count()} {platform.machine()} cores; {shape_of(options)}; best of {options.repeats}\n")
-    print("| table | library | fit, s | ratio | predict, s | ratio | held-out error | peak host MiB |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("| table | library | fit, s | ratio | predict, s | ratio | held-out error | peak host MiB | pickle MiB |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     differ = False
     for table in options.tables or filter(tables.is_available, DEFAULT_TABLES):
         results, refusals = {}, []
@@ -61,7 +70,7 @@ def main() -> None:
             except Exception as error:
                 if name.startswith("gputrees"):
                     raise
-                refusals.append(f"| {table} | {name} | refused: {str(error).splitlines()[0][:90]} | | | | | |")
+                refusals.append(f"| {table} | {name} | refused: {str(error).splitlines()[0][:90]} | | | | | | |")
         print(text := report(table, results), *refusals, sep="\n", flush=True)
         differ |= "DIFFER" in text
     raise SystemExit(differ)

@@ -1,12 +1,16 @@
-"""Each library's boosting at equal settings: 255 bins, rate 0.1, no penalty, no sampling, no early stopping."""
+"""Each library's models at equal settings.
 
+Boosting has 255 bins, rate 0.1, no penalty, no sampling and no early stopping. Trees and forests have their defaults.
+"""
+
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-from bench.tables import Split
+from bench.tables import Split, as_numbers
 
 LEAF_ROWS = 20
 # To the module that it needs. A name that ends in "cuda" also needs a GPU.
@@ -17,6 +21,14 @@ CONTENDERS = {
     "xgboost-cuda": "xgboost",
     "lightgbm-cpu": "lightgbm",
     "sklearn-cpu": "sklearn",
+    "intelex-cpu": "sklearnex",
+}
+# To the libraries that have it. XGBoost's forest is there because no other runs on a GPU.
+MODELS = {
+    "GradientBoosting": ("gputrees", "xgboost", "lightgbm", "sklearn"),
+    "RandomForest": ("gputrees", "intelex", "sklearn", "xgboost-cuda"),
+    "ExtraTrees": ("gputrees", "intelex", "sklearn"),
+    "DecisionTree": ("gputrees", "sklearn"),
 }
 
 
@@ -24,9 +36,15 @@ class Shape(NamedTuple):
     rounds: int = 100
     depth: int | None = 6
     leaves: int | None = None
+    model: str = "GradientBoosting"
+    categories: bool = False  # whether gputrees' trees and forests get the frame, or the same codes as their peers
+
+    @property
+    def boosts(self) -> bool:
+        return self.model == "GradientBoosting"
 
 
-def installed() -> list[str]:
+def installed(model: str = "GradientBoosting") -> list[str]:
     from gputrees_backends.cuda import runtime
 
     try:
@@ -34,13 +52,45 @@ def installed() -> list[str]:
         devices = ("cpu", "cuda")
     except runtime.NoGpuError:
         devices = ("cpu",)
-    return [name for name, module in CONTENDERS.items() if find_spec(module) and name.endswith(devices)]
+    names = [name for name in CONTENDERS if name.startswith(MODELS[model]) and name.endswith(devices)]
+    return [name for name in names if find_spec(CONTENDERS[name])]
+
+
+def as_taken(name: str, shape: Shape, split: Split) -> Split:
+    if shape.boosts or (shape.categories and name.startswith("gputrees")):
+        return split
+    # Given a missing value, intelex would hand the fit to scikit-learn.
+    return as_numbers(split, fill_missing=name.startswith("intelex"))
 
 
 def make(name: str, shape: Shape, is_regression: bool) -> Any:
     library, device = name.split("-")
-    rounds, depth, leaves = shape
     kind = "Regressor" if is_regression else "Classifier"
+    return (_booster if shape.boosts else _classic)(library, device, shape, kind)
+
+
+def _classic(library: str, device: str, shape: Shape, kind: str) -> Any:
+    limits = {"max_depth": shape.depth, "max_leaf_nodes": shape.leaves}
+    if shape.model != "DecisionTree":
+        limits |= {"n_estimators": shape.rounds, "n_jobs": -1}
+    if library == "xgboost":
+        return _xgboost_forest(device, shape, kind)
+    if library == "gputrees":
+        return getattr(import_module(library), shape.model + kind)(device=device, verbose=0, **limits)
+    module = f"{CONTENDERS[f'{library}-cpu']}.{'tree' if shape.model == 'DecisionTree' else 'ensemble'}"
+    return getattr(import_module(module), shape.model + kind)(**limits)
+
+
+def _xgboost_forest(device: str, shape: Shape, kind: str) -> Any:
+    """Its share of features is fixed: 0.2 is about the square root of 28 columns."""
+    own = {"subsample": 0.632, "colsample_bynode": 1.0 if kind == "Regressor" else 0.2, "min_child_weight": 0}
+    limits = {"n_estimators": shape.rounds, "max_depth": shape.depth or 0, "max_leaves": shape.leaves or 0}
+    return getattr(import_module("xgboost"), f"XGBRF{kind}")(device=device, **limits, **own)
+
+
+def _booster(library: str, device: str, shape: Shape, kind: str) -> Any:
+    rounds, depth, leaves = shape[:3]
+    is_regression = kind == "Regressor"
     limits = {"max_depth": depth, "max_leaf_nodes": leaves, "min_samples_leaf": LEAF_ROWS}
     if library == "gputrees":
         import gputrees
@@ -68,9 +118,11 @@ def predict(model: Any, split: Split) -> np.ndarray:
     return np.asarray(model.predict(split.X_new) if split.is_regression else model.predict_proba(split.X_new))
 
 
-def held_out_error(predicted: np.ndarray, split: Split) -> float:
-    """Return the root mean squared error, or the log loss."""
+def held_out_error(predicted: np.ndarray, split: Split, shape: Shape) -> float:
+    """Return the root mean squared error; for classes, the log loss of boosting and the Brier score of the rest."""
     if split.is_regression:
         return float(root_mean_squared_error(split.y_new, predicted))
     shares = predicted.astype(np.float64)
+    if not shape.boosts:  # they give probabilities of zero
+        return float(((shares - np.eye(shares.shape[1])[split.y_new]) ** 2).sum(axis=1).mean())
     return float(log_loss(split.y_new, shares / shares.sum(axis=1, keepdims=True), labels=range(shares.shape[1])))

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import hashlib
 import multiprocessing
+import pickle
 import re
 import sys
 import time
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench import contenders, tables
+from gputrees.model.trees import ARRAYS
 
 WARM_UP_ROWS = 20_000
 
@@ -23,6 +25,7 @@ class Result(NamedTuple):
     predict_seconds: float
     error: float
     peak_bytes: float  # of host memory, above what the process held before the fit; NaN except on Linux
+    pickled_bytes: int
     fingerprint: str  # of the predictions and, for gputrees, the trees
 
 
@@ -46,14 +49,14 @@ def _reset_peak() -> float:
 
 
 def _measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed: int) -> Result:
-    split = tables.load(table, seed)
+    split = contenders.as_taken(name, shape, tables.load(table, seed))
     # Compiling and loading are not what is compared. A frame's rare categories decide which kernels it needs.
     rows = len(split.y) if hasattr(split.X, "columns") else WARM_UP_ROWS
     warm = contenders.make(name, shape._replace(rounds=2), split.is_regression).fit(split.X[:rows], split.y[:rows])
     contenders.predict(warm, split)
     fits, predictions, peaks = [], [], []
     for _ in range(repeats):
-        model = contenders.make(name, shape, split.is_regression)
+        model = contenders.make(name, shape, split.is_regression).set_params(random_state=seed)
         before, started = _reset_peak(), time.perf_counter()
         model.fit(split.X, split.y)
         fits.append(time.perf_counter() - started)
@@ -61,6 +64,7 @@ def _measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed:
         started = time.perf_counter()
         predicted = contenders.predict(model, split)
         predictions.append(time.perf_counter() - started)
-    parts = [predicted, *(vars(model.trees_).values() if name.startswith("gputrees") else [])]
+    parts = [predicted, *(getattr(model.trees_, field) for field in ARRAYS if name.startswith("gputrees"))]
     fingerprint = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
-    return Result(min(fits), min(predictions), contenders.held_out_error(predicted, split), min(peaks), fingerprint)
+    error = contenders.held_out_error(predicted, split, shape)
+    return Result(min(fits), min(predictions), error, min(peaks), len(pickle.dumps(model)), fingerprint)

@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 # ROWSxCOLUMNS has two classes; ROWSxCOLUMNSx7 has seven; ROWSxCOLUMNSx0 is a regression.
 SYNTHETIC = re.compile(r"(\d+)x(\d+)(?:x(\d+))?")
-REGRESSIONS = {"ames", "bike_sharing", "california_housing", "insurance_claims"}
+REGRESSIONS = {"ames", "bike_sharing", "california_housing", "insurance_claims", "water_quality", "energy_efficiency"}
 HELD_OUT_ROWS = 100_000
 
 
@@ -35,10 +35,23 @@ def load(name: str, seed: int = 0) -> Split:
     import pandas as pd
 
     frame = pd.read_parquet(_path(name))
-    y = frame.pop("target").to_numpy()
+    targets = [column for column in frame if column.startswith("target")]
+    frame, y = frame.drop(columns=targets), frame[targets].to_numpy().squeeze()
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     y = y.astype(float) if name in REGRESSIONS else np.unique(y, return_inverse=True)[1]
     return Split(*train_test_split(frame, y, test_size=0.2, random_state=seed), name in REGRESSIONS)
+
+
+def as_numbers(split: Split, fill_missing: bool = False) -> Split:
+    """Return the split as float32 arrays, with each category as its code, for libraries that take nothing else."""
+
+    def convert(X: Any) -> np.ndarray:
+        if hasattr(X, "columns"):
+            X = X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
+        array = np.ascontiguousarray(X, np.float32)
+        return np.nan_to_num(array, nan=-1) if fill_missing else array
+
+    return split._replace(X=convert(split.X), X_new=convert(split.X_new))
 
 
 def _path(name: str) -> Path:

@@ -12,6 +12,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __shared__ static  // blocks run one at a time
 #define DYNAMIC_SHARED(type, name) type* const name = (type*)emulator::shared
 
 struct Index { unsigned x; };

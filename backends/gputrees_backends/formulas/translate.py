@@ -130,9 +130,7 @@ class _Translator:
         body = self.block(self.definition.body)
         self.require(out.result is NOTHING or self.returns(self.definition.body), "a path does not return")
         parameters = ", ".join(self.declare(name) for name in out.parameters)
-        local = "".join(
-            f"[[maybe_unused]] {self.declare(name)}{{}};\n" for name in self.variables if name not in out.parameters
-        )
+        local = "".join(f"{self.declare_local(name)};\n" for name in self.variables if name not in out.parameters)
         head = f"__device__ __forceinline__ {self.spell(out.result)} {out.name}({parameters})"
         out.definitions[f"{head} {{\n{local}{body}\n}}"] = None
         return out
@@ -169,8 +167,15 @@ class _Translator:
 
     def declare(self, name: str) -> str:
         kind = self.variables[name]
+        if kind in team.UNIFORM_RECORDS:
+            return f"const {self.spell(kind)}& {name}_"
         read_only = kind in POINTERS and name in self.out.parameters and name not in self.out.written
         return f"{'const ' if read_only else ''}{self.spell(kind)} {name}_"
+
+    def declare_local(self, name: str) -> str:
+        if self.variables[name] in team.UNIFORM_RECORDS:
+            return f"TEAM_LOCAL({self.spell(self.variables[name])}, {name}_)"
+        return f"[[maybe_unused]] {self.declare(name)}{{}}"
 
     def lookup(self, node: ast.expr) -> Any:
         match node:
@@ -203,7 +208,7 @@ class _Translator:
             case ast.If(test, then, otherwise):
                 return f"if ({self.typed(test, bool)}) {self.block(then)} else {self.block(otherwise)}"
             case ast.While(test, body, []):
-                return f"while ({self.typed(test, bool)}) {self.block(body)}"
+                return f"FORMULA_LOOP while ({self.typed(test, bool)}) {self.block(body)}"
             case ast.For(ast.Name() as target, ast.Call(ast.Name("range"), bounds, []), body, []):
                 return self.loop(target, bounds, body)
             case ast.Break() | ast.Continue():
@@ -216,7 +221,7 @@ class _Translator:
         given = [self.typed(bound, int) for bound in bounds]
         start, stop, step = ["0", *given, "1"] if len(given) == 1 else [*given, "1"][:3]
         head = f"i64 at = {start}, stop = {stop}, step = {step}; at < stop; at += step"
-        return f"for ({head}) {{ {self.assign(target, Typed('at', int))} {self.block(body)} }}"
+        return f"FORMULA_LOOP for ({head}) {{ {self.assign(target, Typed('at', int))} {self.block(body)} }}"
 
     def whole_value(self, target: ast.expr | None, node: ast.expr) -> Typed:
         """Translate all that is assigned or returned. Nothing else in the statement can be reordered around it."""
@@ -233,6 +238,8 @@ class _Translator:
         else:
             self.require(isinstance(target, ast.Subscript) and value.type in NUMBERS, "cannot assign", target)
             self.mark_written(target)
+        if value.type in team.UNIFORM_RECORDS:
+            return f"publish({self.typed(target, value.type)}, {value.code});"
         return f"{self.typed(target, value.type)} = {value.code};"
 
     def mark_written(self, node: ast.expr) -> None:

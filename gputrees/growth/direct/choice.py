@@ -27,7 +27,7 @@ from gputrees.growth.sampling import FOR_FEATURES, FOR_THRESHOLDS
 from gputrees.numerics.elementary import INFINITY, clamp
 from gputrees.numerics.hashing import derive
 from gputrees_backends.formulas import Ints, Unsigned, past
-from gputrees_backends.formulas.team import meet
+from gputrees_backends.formulas.team import meet, uniform
 from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, TREE
 
 NEVER = 2**62
@@ -45,6 +45,7 @@ class Split(NamedTuple):
     missing_left: int
 
 
+@uniform
 class Choice(NamedTuple):
     merit: float  # the share less any charge
     share: float  # of the node's impurity that it removes

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gputrees_backends.formulas import Floats, Ints, Unsigned, fetch_add, past
 from gputrees_backends.formulas.packs import OVERHANG
-from gputrees_backends.formulas.team import LANE, LANES, last_lane
+from gputrees_backends.formulas.team import LANE, LANES, last_lane, uniform
 
 # The criteria.
 GINI = 0
@@ -69,6 +69,7 @@ class Job(NamedTuple):
     found: Ints  # (stretches of small_rows positions, parts, NODE_FIELDS): each part's best split
 
 
+@uniform
 class Work(NamedTuple):
     """A team's arrays. Those marked *clean* are all zero between uses."""
 

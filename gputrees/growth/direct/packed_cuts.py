@@ -26,7 +26,7 @@ from gputrees_backends.formulas.packs import (
     repeated,
     sum_above,
 )
-from gputrees_backends.formulas.team import LANE, LANES, last_lane, list_filled, meet, team_add, team_max
+from gputrees_backends.formulas.team import LANE, LANES, last_lane, list_filled, meet, team_add, team_max, uniform
 
 MOST_PAIRED = 24
 CELLS_PER_ROW = 3  # beyond which sorting costs less than a histogram
@@ -40,6 +40,7 @@ class Candidates(NamedTuple):
     stride: int
 
 
+@uniform
 class Scorer(NamedTuple):
     """What all of a node's candidates share."""
 

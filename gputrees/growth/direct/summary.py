@@ -20,13 +20,24 @@ from gputrees.numerics.elementary import (
     safe_scale,
 )
 from gputrees_backends.formulas import Ints, apart, bits_float, float_bits, past, unsigned_at
-from gputrees_backends.formulas.team import LANE, LANES, last_lane, meet, running_sum, team_add, team_max, team_sum
+from gputrees_backends.formulas.team import (
+    LANE,
+    LANES,
+    last_lane,
+    meet,
+    running_sum,
+    team_add,
+    team_max,
+    team_sum,
+    uniform,
+)
 
 RESIDUE_BITS = 30
 DEVIATION_BITS = 56
 LOG2_E = 1.4426950408889634
 
 
+@uniform
 class Summary(NamedTuple):
     """A node, in its own units."""
 

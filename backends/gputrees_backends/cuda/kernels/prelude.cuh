@@ -7,6 +7,7 @@ using u32 = unsigned int;
 // Takes the threads in a block and, optionally, the blocks that must fit on a multiprocessor.
 #define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 #define HELPER __device__ __forceinline__
+#define FORMULA_LOOP
 #ifndef DYNAMIC_SHARED
 #define DYNAMIC_SHARED(type, name) extern __shared__ type name[]
 #endif

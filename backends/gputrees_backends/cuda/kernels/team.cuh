@@ -8,6 +8,19 @@ HELPER void meet() {
   if constexpr (TEAM_WARPS == 1) __syncwarp(); else __syncthreads();
 }
 
+// Unrolled, the loops of a team formula spill registers and take four times as long to compile.
+#undef FORMULA_LOOP
+#define FORMULA_LOOP _Pragma("unroll 1")
+
+// A variable that holds a uniform record, and an assignment to it.
+#define TEAM_LOCAL(type, name) __shared__ type name##of_team[THREADS / TEAM]; type& name = name##of_team[threadIdx.x / TEAM]
+
+template <class Record> HELPER void publish(Record& variable, Record value) {
+  meet();
+  if (team_lane() == 0) variable = value;
+  meet();
+}
+
 // Folds what the last lane of each warp in [first, stop) offers.
 template <class Fold> HELPER i64 fold_warps(i64 offer, int first, int stop, i64 folded, Fold fold) {
   DYNAMIC_SHARED(i64, offers);
