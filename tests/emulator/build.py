@@ -11,7 +11,16 @@ from pathlib import Path
 
 SHIM = Path(__file__).with_name("shim.h")
 LIBRARIES = Path(__file__).parents[2] / ".pytest_cache" / "emulator"
-FLAGS = ("-std=c++20", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fcf-protection=none")
+# Symbols are hidden, or libraries would share their static variables.
+FLAGS = (
+    "-std=c++20",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-ffp-contract=off",
+    "-fno-strict-aliasing",
+    "-fcf-protection=none",
+)
 PORTABLE_FLAGS = FLAGS if os.uname().machine == "x86_64" else FLAGS[:-1]
 PLAIN = ("-O1",)
 SANITIZED = ("-O1", "-g1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")

@@ -13,6 +13,7 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time
+#define EXPORTED extern "C" __attribute__((visibility("default")))
 #define DYNAMIC_SHARED(type, name) type* const name = (type*)emulator::shared
 
 struct Index { unsigned x; };
@@ -160,8 +161,8 @@ template <class... A> void describe_all(void (*)(A...), char* text) { ((text = d
 }  // namespace emulator
 
 #define EXPORT_KERNEL(name)                                                                                       \
-  extern "C" void describe_##name(char* text) { emulator::describe_all(name, text); }                             \
-  extern "C" int launch_##name(unsigned blocks, unsigned threads, unsigned shared, int reverse, void** values) {  \
+  EXPORTED void describe_##name(char* text) { emulator::describe_all(name, text); }                             \
+  EXPORTED int launch_##name(unsigned blocks, unsigned threads, unsigned shared, int reverse, void** values) {  \
     return emulator::launch([](void** given) { emulator::call(name, given); }, blocks, threads, shared, reverse,  \
                             values);                                                                              \
   }
