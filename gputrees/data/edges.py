@@ -1,7 +1,8 @@
 """Formulas that place a numeric column's bin edges, and find a value's bin.
 
 A column with no more distinct values than bins is *exact*: its edges are its values. In any other, edges lie between
-neighbouring values, the last is infinite, and a bin holds the values above one edge up to and including the next.
+neighbouring values, and a bin holds the values above one edge up to and including the next. The last edge is the
+greatest value sampled, and its bin holds all above it too.
 Values are sorted as integer *keys*, which every device orders alike.
 """
 
@@ -76,8 +77,8 @@ def _take_census(keys: Ints, count: int, share: int) -> Census:
     return Census(distinct, wide_gaps, loose_rows)
 
 
-def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins: int, edges: Floats) -> None:
-    """Put an edge in every wide gap, and spend the other bins evenly on the loose rows."""
+def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins: int, edges: Floats) -> int:
+    """Put an edge in every wide gap, spend the other bins evenly on the loose rows, and return their number."""
     # Gaps are ignored if they would leave the loose rows less than half their due.
     by_gaps = 2 * (most_bins - census.wide_gaps - 1) * share >= census.loose_rows
     free_bins = most_bins - census.wide_gaps if by_gaps else most_bins
@@ -97,7 +98,8 @@ def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins:
                 loose_rows -= held
                 held = 0
         start = end
-    edges[placed] = INFINITY
+    edges[placed] = _value(keys, count - 1)
+    return placed + 1
 
 
 def place_edges(feature: int, keys: IntTable, size: int, most_bins: int, columns: IntTable, edges: FloatTable) -> None:
@@ -120,9 +122,7 @@ def place_edges(feature: int, keys: IntTable, size: int, most_bins: int, columns
             own_edges[placed] = _value(own_keys, start)
             start = _run_end(own_keys, count, start)
     else:
-        _spread_edges(own_keys, count, share, census, most_bins, own_edges)
-        while own_edges[bins - 1] != INFINITY:
-            bins += 1
+        bins = _spread_edges(own_keys, count, share, census, most_bins, own_edges)
     columns[feature, BIN_COUNT] = bins + 1
     columns[feature, EXACT] = int(census.distinct <= most_bins)
 

@@ -26,15 +26,26 @@ def last_code_within(edges: Floats, value: float, low: int, stop: int) -> int:
     return low
 
 
-def threshold_between(column: Ints, edges: Floats, low: int, high: int, share: float) -> Threshold:
-    """Go that share of the way across the gap between two codes: exactly, or else to the nearest edge."""
+def threshold_between(column: Ints, edges: Floats, low: int, high: int) -> Threshold:
+    """Go to the middle of the gap between two codes: exactly, or else to the nearest edge."""
     is_exact = column[EXACT] != 0
-    value = between(edges[low - 1], edges[high - 1 if is_exact else high - 2], share)
+    value = between(edges[low - 1], edges[high - 1 if is_exact else high - 2], 0.5)
     code = last_code_within(edges, value, low, high)
     if is_exact:
         return Threshold(code, value)
     code += int(code + 1 < high and edges[code] - value < value - edges[code - 1])
     return Threshold(code, edges[code - 1])
+
+
+def value_between(edges: Floats, low: int, high: int, share: float) -> float:
+    return between(edges[low - 1], edges[high - 1], share)
+
+
+def threshold_at_random(column: Ints, edges: Floats, low: int, high: int, share: float) -> Threshold:
+    """Go that share of the way from one code to another: exactly, or else to the edge below."""
+    value = value_between(edges, low, high, share)
+    code = last_code_within(edges, value, low, high)
+    return Threshold(code, value if column[EXACT] != 0 else edges[code - 1])
 
 
 def threshold_of_missing(column: Ints) -> Threshold:

@@ -25,7 +25,18 @@ from gputrees_backends.formulas.translate import translate
 from gputrees_backends.notices import announce_compiling
 from gputrees_backends.protocol import Formula
 
-PACK_FUNCTIONS = ("repeated", "fields_at", "nan_unless_within", "keep_best", "highest", "first_of", "sum_above")
+PACK_FUNCTIONS = (
+    "repeated",
+    "fields_at",
+    "nan_unless_within",
+    "keep_best",
+    "highest",
+    "first_of",
+    "store_pack",
+    "sum_above",
+    "sum_above_one",
+    "sum_above_bounds",
+)
 PRIMITIVES: dict[Any, Any] = {
     formulas.float_bits: intrinsics.float_bits,
     formulas.bits_float: intrinsics.bits_float,

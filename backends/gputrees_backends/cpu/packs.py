@@ -5,15 +5,17 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
 from gputrees_backends.cpu.intrinsics import WORD, Definition, _intrinsic
 from gputrees_backends.formulas import float_bits
-from gputrees_backends.formulas.packs import OVERHANG
+from gputrees_backends.formulas.packs import BOUND_ROWS, OVERHANG
 
-PACK = 4
+PACK = 8 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 4
+SCANNED = 4  # words that `filled_lanes` looks at
 LONG = ir.IntType(64)
 FLOATS, LONGS = ir.VectorType(ir.DoubleType(), PACK), ir.VectorType(LONG, PACK)
 WHOLE = 2.0**52  # its low bits hold a whole number that is added to it
@@ -134,35 +136,74 @@ def sum_above(typing: Any, keys: Any, amounts: Any, count: Any, target: Any) -> 
     return types.void(keys, amounts, types.int64, target), generate
 
 
-# For each set of a pack's lanes, as bits: those lanes, last first.
+@_intrinsic
+def store_pack(typing: Any, target: Any, values: Any) -> Definition:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        builder.store(builder.bitcast(given[1], LONGS), _vector_at(builder, given[0], LONG(0), PACK), align=8)
+
+    return types.void(target, pack), generate
+
+
+def _sum_above_rows(rows: int) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        keys, width, bounds, amounts, count, target = given
+
+        def row_of(table: Any, row: Any) -> Any:
+            return _vector_at(builder, table, builder.mul(row, width), PACK)
+
+        own = [builder.load(row_of(bounds, LONG(row)), align=8) for row in range(rows)]
+        sums = [cgutils.alloca_once_value(builder, LONGS(0)) for _ in own]
+        with cgutils.for_range(builder, count) as loop:
+            key = builder.load(row_of(keys, loop.index), align=8)
+            amount = _repeat(builder, builder.load(builder.gep(amounts, [loop.index])))
+            for bound, total in zip(own, sums, strict=True):
+                added = builder.and_(builder.sext(builder.icmp_signed(">", key, bound), LONGS), amount)
+                builder.store(builder.add(builder.load(total), added), total)
+        for row, total in enumerate(sums):
+            builder.store(builder.load(total), row_of(target, LONG(row)), align=8)
+
+    def define(typing: Any, keys: Any, width: Any, bounds: Any, amounts: Any, count: Any, target: Any) -> Definition:
+        return types.void(keys, types.int64, bounds, amounts, types.int64, target), generate
+
+    return _intrinsic(define)
+
+
+sum_above_one, sum_above_bounds = _sum_above_rows(1), _sum_above_rows(BOUND_ROWS)
+
+
+SCAN = ir.VectorType(LONG, SCANNED)
+# For each set of a scan's lanes, as bits: those lanes, last first.
 _LANES_OF = [
-    ([lane for lane in reversed(range(PACK)) if chosen >> lane & 1] + [0] * PACK)[:PACK] for chosen in range(2**PACK)
+    ([lane for lane in reversed(range(SCANNED)) if chosen >> lane & 1] + [0] * SCANNED)[:SCANNED]
+    for chosen in range(2**SCANNED)
 ]
 
 
 @_intrinsic
 def filled_lanes(typing: Any, words: Any, index: Any) -> Definition:
-    """Return a bit for each of PACK words that is not zero."""
+    """Return a bit for each of SCANNED words that is not zero."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         filled = builder.icmp_signed(
-            "!=", builder.load(_vector_at(builder, given[0], given[1], PACK), align=8), LONGS(0)
+            "!=", builder.load(_vector_at(builder, given[0], given[1], SCANNED), align=8), SCAN(0)
         )
-        return builder.zext(builder.bitcast(filled, ir.IntType(PACK)), LONG)
+        return builder.zext(builder.bitcast(filled, ir.IntType(SCANNED)), LONG)
 
     return types.int64(words, types.int64), generate
 
 
 @_intrinsic
 def store_lanes(typing: Any, target: Any, index: Any, chosen: Any, first: Any) -> Definition:
-    """Store `first` plus each chosen lane, last first, and padding up to PACK. Return how many were chosen."""
+    """Store `first` plus each chosen lane, last first, and padding up to SCANNED. Return how many were chosen."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        constant = ir.Constant.literal_array(list(map(LONGS, _LANES_OF)))
+        constant = ir.Constant.literal_array(list(map(SCAN, _LANES_OF)))
         table = context.insert_unique_const(builder.module, "lanes_of", constant)
         lanes = builder.load(builder.gep(table, [LONG(0), given[2]], inbounds=True))
         builder.store(
-            builder.add(lanes, _repeat(builder, given[3])), _vector_at(builder, given[0], given[1], PACK), align=8
+            builder.add(lanes, _repeat(builder, given[3], SCANNED)),
+            _vector_at(builder, given[0], given[1], SCANNED),
+            align=8,
         )
         return builder.ctpop(given[2])
 

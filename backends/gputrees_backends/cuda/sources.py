@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 from gputrees_backends import layout
+from gputrees_backends.formulas.packs import BOUND_ROWS
 from gputrees_backends.formulas.translate import define_slots, translate
 from gputrees_backends.formulas.types import POINTERS, SCALARS, TABLES, VECTORS, record_fields
 from gputrees_backends.protocol import Formula
@@ -69,7 +70,9 @@ def each_source(formula: Formula) -> str:
 def team_source(formula: Formula, lanes: int) -> str:
     """Return a kernel `each_team` in which teams of `lanes` threads take the indices in turn."""
     parameters, (scratch, *arguments) = _signature(formula)
-    preamble = _preamble({"body": formula}, f"constexpr int TEAM = {lanes};\n{_read('team.cuh')}")
+    preamble = _preamble(
+        {"body": formula}, f"constexpr int TEAM = {lanes}, BOUND_ROWS = {BOUND_ROWS};\n{_read('team.cuh')}"
+    )
     return (
         f"{preamble}KERNEL(THREADS, 1) each_team(i64 teams, i64 scratch_words, {parameters}) {{\n"
         "  const i64 team = thread_index() / TEAM;\n"

@@ -5,11 +5,12 @@ with other packs and with floats. A loop over packs is `range(LANE * PACK, count
 OVERHANG elements past its end.
 """
 
-from gputrees_backends.formulas import Ints, bits_float, float_bits
+from gputrees_backends.formulas import Ints, bits_float, float_bits, past
 
 Pack = float
 PACK = 1
 OVERHANG = 8
+BOUND_ROWS = 4
 
 
 def repeated(value: float) -> Pack:
@@ -37,6 +38,22 @@ def highest(pack: Pack) -> float:
 
 def first_of(pack: Pack) -> float:
     return pack
+
+
+def store_pack(target: Ints, pack: Pack) -> None:
+    target[0] = float_bits(pack)
+
+
+def sum_above_one(keys: Ints, width: int, bounds: Ints, amounts: Ints, count: int, target: Ints) -> None:
+    """For each of PACK columns of a table of keys, sum the amounts of the rows that are above its bound."""
+    for column in range(PACK):
+        target[column] = sum(amounts[row] for row in range(count) if keys[row * width + column] > bounds[column])
+
+
+def sum_above_bounds(keys: Ints, width: int, bounds: Ints, amounts: Ints, count: int, target: Ints) -> None:
+    """The same for BOUND_ROWS rows of bounds, into as many of the target."""
+    for row in range(BOUND_ROWS):
+        sum_above_one(keys, width, past(bounds, row * width), amounts, count, past(target, row * width))
 
 
 def sum_above(keys: Ints, amounts: Ints, count: int, target: Ints) -> None:

@@ -11,9 +11,9 @@ from gputrees.growth.direct.job import Job, Work
 from gputrees.growth.direct.rows import ABOVE_ALL, Span
 from gputrees.growth.direct.sorting import onward
 from gputrees.growth.direct.summary import Summary
-from gputrees.growth.thresholds import Threshold, threshold_between
+from gputrees.growth.thresholds import Threshold, threshold_at_random
 from gputrees.numerics.elementary import INFINITY, from_order_key, order_key
-from gputrees.numerics.hashing import derive, fraction
+from gputrees.numerics.hashing import derive
 from gputrees_backends.formulas import Floats, Ints, apart
 from gputrees_backends.formulas.team import LANE, LANES, add_in_turn, last_lane, meet, team_add, team_max
 
@@ -33,7 +33,7 @@ class Order(NamedTuple):
 
 @apart
 def order_numbers(
-    job: Job, work: Work, size: int, seen: Span, column: Ints, edges: Floats, key: int, trial: int
+    job: Job, work: Work, size: int, seen: Span, column: Ints, edges: Floats, share: float, trial: int
 ) -> Order:
     low = seen.low
     high = seen.high
@@ -44,7 +44,7 @@ def order_numbers(
         low = -team_max(-low)
     drawn = Threshold(0, INFINITY)
     if job.at_random and low < high:
-        drawn = threshold_between(column, edges, low, high, fraction(key, 0))
+        drawn = threshold_at_random(column, edges, low, high, share)
         for at in range(LANE, size, LANES):
             work.codes[at] = int(work.codes[at] > 0) + int(work.codes[at] > drawn.bound)
         low = 1

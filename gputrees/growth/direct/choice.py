@@ -21,11 +21,12 @@ from gputrees.growth.direct.packed_cuts import (
 )
 from gputrees.growth.direct.packing import pack_rows, packing_of
 from gputrees.growth.direct.rows import Span, codes_of, read_codes
+from gputrees.growth.direct.screening import drawn_feature, may_screen, screen
 from gputrees.growth.direct.summary import Summary
 from gputrees.growth.fields import KEY
 from gputrees.growth.sampling import FOR_FEATURES, FOR_THRESHOLDS
 from gputrees.numerics.elementary import INFINITY, clamp
-from gputrees.numerics.hashing import derive
+from gputrees.numerics.hashing import derive, fraction
 from gputrees_backends.formulas import Ints, Unsigned, past
 from gputrees_backends.formulas.team import meet, uniform
 from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, TREE
@@ -99,11 +100,22 @@ def choose(
 
     best = Choice(-INFINITY, 0.0, 0, NEVER, NEVER, 0, 0, 0.0, 0)
     first_varied = NEVER
-    draw = part
+    key = derive(node[KEY], FOR_THRESHOLDS)
+    shortlisted = 0
+    resume = part
+    if may_screen(job, packing.words, size):
+        shortlisted = screen(
+            job, work, scorer, numbers, start, size, features, offset, key, summary.spread * PERFECT
+        )
+        resume = job.features_drawn
+    turn = 0
     trial = 0
-    while draw < (job.order_length if first_varied == NEVER else job.features_drawn) or trial > 0:
+    while True:
         meet()
-        feature = features[offset + draw - (job.order_length if offset + draw >= job.order_length else 0)]
+        draw = work.shortlist[turn] if turn < shortlisted else resume + (turn - shortlisted) * parts
+        if draw >= (job.order_length if first_varied == NEVER else job.features_drawn) and trial == 0:
+            break
+        feature = drawn_feature(job, features, offset, draw)
         column = past(job.columns, feature * COLUMN_FIELDS)
         codes = codes_of(job, numbers, start, size, feature)
         is_plain = column[CATEGORICAL] == 0 and not job.at_random
@@ -118,18 +130,17 @@ def choose(
             seen = read_codes(codes, size, work.codes)
             has_missing = seen.low == 0
         if seen.low == seen.high:
-            draw += parts
+            turn += 1
             continue
         first_varied = min(first_varied, draw)
         if listed.length == 0:
-            key = derive(derive(node[KEY], FOR_THRESHOLDS), draw) if job.at_random else 0
             if column[CATEGORICAL] != 0:
-                order = order_categories(job, work, summary, seen, key, trial)
+                order = order_categories(job, work, summary, seen, derive(key, draw), trial)
             elif is_plain and not has_missing:
                 order = Order(seen.low, seen.high, 1, 0, 0, 0.0)
             else:
                 edges = past(job.edges, feature * job.edge_step)
-                order = order_numbers(job, work, size, seen, column, edges, key, trial)
+                order = order_numbers(job, work, size, seen, column, edges, fraction(key, draw), trial)
             if may_list(job, packing.words, size, order.high - order.low + 1):
                 listed = list_candidates(job, work, size, packing.words, order.low, order.high)
         if listed.length > 0:
@@ -149,7 +160,7 @@ def choose(
                 if merit == 1.0:
                     break
         trial = trial + 1 if trial + 1 < order.trials else 0
-        draw += parts if trial == 0 else 0
+        turn += int(trial == 0)
     return Choice(
         best.merit,
         best.share,

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gputrees_backends.formulas import Floats, Ints, Unsigned, fetch_add, past
-from gputrees_backends.formulas.packs import OVERHANG
+from gputrees_backends.formulas.packs import BOUND_ROWS, OVERHANG
 from gputrees_backends.formulas.team import LANE, LANES, last_lane, uniform
 
 # The criteria.
@@ -22,7 +22,11 @@ NODES_TAKEN = 1
 CURSORS = 2
 POOL_CHUNK = 256
 NODE_CHUNK = 62
-STOCK_WORDS = 4
+STOCK_WORDS = 8  # four are used; the rest align what follows
+# See `screening`. A tile is at most as wide as a warp.
+MOST_SCREENED = 96
+MOST_SCREENED_WORDS = 3
+TILE_WORDS = 32 * (MOST_SCREENED + 2 + (1 + MOST_SCREENED_WORDS) * BOUND_ROWS) + MOST_SCREENED_WORDS * MOST_SCREENED
 
 
 class Job(NamedTuple):
@@ -77,6 +81,8 @@ class Work(NamedTuple):
     cells: Ints  # clean
     word_sums: Ints
     digits: Ints
+    tile: Ints
+    shortlist: Ints
     # For each slot.
     slot_map: Ints  # clean; COPIES of it
     slot_ids: Ints  # of the slots that the node has, ascending
@@ -101,11 +107,12 @@ class Work(NamedTuple):
 def scratch_words(job: Job, rows: int) -> int:
     """Return the size of the scratch that `lay_out` divides, with row arrays for `rows`."""
     tables = (4 + COPIES) * job.slots + 5 * (job.most_categories + 1)
-    return STOCK_WORDS + 2 * job.cell_words + (1 << MOST_DIGIT_BITS) + tables + (ROW_ARRAYS + job.outputs) * rows
+    fixed = STOCK_WORDS + TILE_WORDS + 2 * job.cell_words + (1 << MOST_DIGIT_BITS) + job.features_drawn + 1
+    return fixed + tables + (ROW_ARRAYS + job.outputs) * rows
 
 
 def digits_of(job: Job, scratch: Ints) -> Ints:
-    return past(scratch, STOCK_WORDS + 2 * job.cell_words)
+    return past(scratch, STOCK_WORDS + TILE_WORDS + 2 * job.cell_words)
 
 
 def lay_out(job: Job, scratch: Ints, row_arrays: Ints, rows: int, weights: Ints) -> Work:
@@ -117,9 +124,11 @@ def lay_out(job: Job, scratch: Ints, row_arrays: Ints, rows: int, weights: Ints)
     by_category = past(by_slot, (4 + COPIES) * slots)
     return Work(
         scratch,
-        past(scratch, STOCK_WORDS),
-        past(scratch, STOCK_WORDS + job.cell_words),
+        past(scratch, STOCK_WORDS + TILE_WORDS),
+        past(scratch, STOCK_WORDS + TILE_WORDS + job.cell_words),
         digits,
+        past(scratch, STOCK_WORDS),
+        past(by_category, 5 * categories),
         past(by_slot, 4 * slots),
         by_slot,
         past(by_slot, slots),

@@ -112,7 +112,7 @@ def _write_split(job: Job, work: Work, best: Choice, gain: float, report: Ints) 
     elif best.right == 0:
         placed = threshold_of_missing(column)
     elif best.right > 0:
-        placed = threshold_between(column, past(job.edges, best.feature * job.edge_step), best.left, best.right, 0.5)
+        placed = threshold_between(column, past(job.edges, best.feature * job.edge_step), best.left, best.right)
     if LANE == 0:
         report[GAIN] = float_bits(gain if gain > LEAST_GAIN else LEAST_GAIN)
         report[FEATURE] = best.feature

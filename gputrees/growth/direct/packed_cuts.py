@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputrees.growth.direct.cuts import LOW_HALF, Cut, list_rows_above_lowest
 from gputrees.growth.direct.job import COPIES, GINI, Job, Work
-from gputrees.growth.direct.packing import FIELDS_MASK, WORD_SHIFT, Packing
+from gputrees.growth.direct.packing import Packing, fields_of, word_of
 from gputrees.growth.direct.rows import ABOVE_ALL, Codes, code_at
 from gputrees.growth.direct.sorting import onward, sort_keys
 from gputrees.growth.direct.summary import Summary, join_copies
@@ -26,7 +26,17 @@ from gputrees_backends.formulas.packs import (
     repeated,
     sum_above,
 )
-from gputrees_backends.formulas.team import LANE, LANES, last_lane, list_filled, meet, team_add, team_max, uniform
+from gputrees_backends.formulas.team import (
+    LANE,
+    LANES,
+    last_lane,
+    list_filled,
+    meet,
+    team_add,
+    team_max,
+    team_sum,
+    uniform,
+)
 
 MOST_PAIRED = 24
 CELLS_PER_ROW = 3  # beyond which sorting costs less than a histogram
@@ -92,7 +102,7 @@ class Scored(NamedTuple):
     mass: Pack  # of the right side
 
 
-def _score(scorer: Scorer, sums: Ints, stride: int, at: int) -> Scored:
+def score_pack(scorer: Scorer, sums: Ints, stride: int, at: int) -> Scored:
     mask = (1 << scorer.mass_bits) - 1
     mass = fields_at(sums, at, scorer.count_bits, mask)
     if scorer.amount_bits > 0:
@@ -121,13 +131,18 @@ def _score(scorer: Scorer, sums: Ints, stride: int, at: int) -> Scored:
     return Scored(nan_unless_within(mass, scorer.least_mass, scorer.mass - scorer.least_mass, worth), mass)
 
 
+def floor_of(scorer: Scorer) -> float:
+    """Return a worth that even a cut which gains nothing is above."""
+    return scorer.unsplit * (1.0 - 1e-12) - 1e-200
+
+
 def best_listed(scorer: Scorer, listed: Candidates, high: int, to_beat: float) -> Cut:
     """Ties go to the lowest cut. One that gains less than `to_beat` may be left out."""
-    floor = scorer.unsplit * (1.0 - 1e-12) - 1e-200  # keeps a gain of nothing positive
+    floor = floor_of(scorer)
     best = repeated(NONE)
     for at in range(LANE * PACK, listed.length, LANES * PACK):
         tag = float(scorer.code_mask) - fields_at(listed.codes, at, 0, scorer.code_mask)
-        best = keep_best(best, _score(scorer, listed.sums, listed.stride, at).worth - floor, tag, scorer.code_mask)
+        best = keep_best(best, score_pack(scorer, listed.sums, listed.stride, at).worth - floor, tag, scorer.code_mask)
     top = team_max(float_bits(highest(best)))
     if top < 0 or bits_float(top | scorer.code_mask) * scorer.scale < to_beat:
         return Cut(-INFINITY, 0, 0, 0)
@@ -138,21 +153,13 @@ def best_listed(scorer: Scorer, listed: Candidates, high: int, to_beat: float) -
         code = listed.codes[at]
         right = min(right, code if code > left else high)
         place = max(place, at if code == left else 0)
-    scored = _score(scorer, listed.sums, listed.stride, team_max(place))
+    scored = score_pack(scorer, listed.sums, listed.stride, team_max(place))
     gain = (first_of(scored.worth) - scorer.unsplit) * scorer.scale
     return Cut(gain, left, -team_max(-right), int(first_of(scored.mass)))
 
 
-def _cell(packed: int, words: int, bins: int) -> int:
-    return (packed >> WORD_SHIFT) * bins if words > 1 else 0
-
-
-def _fields(packed: int, words: int) -> int:
-    return packed & FIELDS_MASK if words > 1 else packed
-
-
 def _add_row(cells: Ints, code: int, packed: int, words: int, bins: int) -> None:
-    team_add(cells, _cell(packed, words, bins) + code, _fields(packed, words))
+    team_add(cells, word_of(packed, words) * bins + code, fields_of(packed, words))
 
 
 def _tally(codes: Codes, code_size: int, size: int, packed: Ints, words: int, bins: int, cells: Ints) -> None:
@@ -227,7 +234,7 @@ def _sum_sorted(
             inside = first + LANE < size
             step = first + LANE if inside else first
             row = packed[keys[step] & LOW_HALF]
-            above = onward(above, _fields(row, words) if inside and _cell(row, words, 1) == word else 0)
+            above = onward(above, fields_of(row, words) if inside and word_of(row, words) == word else 0)
             ends = int(inside and keys[step] ^ keys[step + 1] > LOW_HALF)
             count = onward(count, ends)
             if ends != 0 or LANES == 1:
@@ -237,6 +244,14 @@ def _sum_sorted(
         _pad(past(sums, word * stride + count))
     meet()
     return count
+
+
+@apart
+def _sum_over(codes: Ints, bound: int, size: int, packed: Ints, words: int, word: int) -> int:
+    total = 0
+    for at in range(LANE, size, LANES):
+        total += fields_of(packed[at], words) & -int((codes[at] > bound) & (word_of(packed[at], words) == word))
+    return team_sum(total)
 
 
 def may_list(job: Job, words: int, size: int, bins: int) -> bool:
@@ -267,7 +282,18 @@ def list_candidates(job: Job, work: Work, size: int, words: int, low: int, high:
     bins = high - low + 1
     sums = work.sums if words == 1 else work.word_sums
     stride = min(size, bins) + OVERHANG
-    if words * bins < CELLS_PER_ROW * size and words * bins <= job.cell_words:
+    if bins == 2 or job.at_random:  # each of a few codes is present
+        for word in range(words):
+            for place in range(bins):
+                above = _sum_over(work.codes, low + place, size, work.packed, words, word) if place + 1 < bins else 0
+                if LANE == 0:
+                    sums[word * stride + place] = above
+            _pad(past(sums, word * stride + bins))
+        for place in range(LANE, bins, LANES):
+            work.codes[place] = low + place
+        meet()
+        count = bins
+    elif words * bins < CELLS_PER_ROW * size and words * bins <= job.cell_words:
         copies = COPIES if may_tally(job, words, size, COPIES * bins) else 1
         _tally_codes(work.codes, low, size, work.packed, words, bins, copies, work.cells)
         if copies > 1:

@@ -43,6 +43,14 @@ def packing_of(job: Job, size: int, mass: int, slots: int) -> Packing:
     return Packing(0, 0, 0, SUM_BITS, 0)
 
 
+def word_of(packed: int, words: int) -> int:
+    return packed >> WORD_SHIFT if words > 1 else 0
+
+
+def fields_of(packed: int, words: int) -> int:
+    return packed & FIELDS_MASK if words > 1 else packed
+
+
 @apart
 def _pack_amounts(units: Ints, amounts: Ints, size: int, packing: Packing, are_classes: bool, packed: Ints) -> None:
     one = int(packing.count_bits > 0)

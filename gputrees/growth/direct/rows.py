@@ -74,25 +74,29 @@ def code_at(codes: Codes, at: int, code_size: int) -> int:
     return unsigned_at(codes.table, codes.first + row * codes.step, code_size)
 
 
-def _read(codes: Codes, code_size: int, size: int, target: Ints) -> Span:
+def _read(codes: Codes, code_size: int, size: int, step: int, target: Ints) -> Span:
     low = ABOVE_ALL
     high = 0
     for at in range(LANE, size, LANES):
         code = code_at(codes, at, code_size)
-        target[at] = code
+        target[at * step] = code
         low = min(low, code)
         high = max(high, code)
     return Span(-team_max(-low), team_max(high))
 
 
+def read_codes_apart(codes: Codes, size: int, step: int, target: Ints) -> Span:
+    """Store them `step` apart. Each size of code gets a loop of its own."""
+    if codes.size == 1:
+        return _read(codes, 1, size, step, target)
+    if codes.size == 2:
+        return _read(codes, 2, size, step, target)
+    return _read(codes, 4, size, step, target)
+
+
 @apart
 def read_codes(codes: Codes, size: int, target: Ints) -> Span:
-    """Each size of code gets a loop of its own."""
-    if codes.size == 1:
-        return _read(codes, 1, size, target)
-    if codes.size == 2:
-        return _read(codes, 2, size, target)
-    return _read(codes, 4, size, target)
+    return read_codes_apart(codes, size, 1, target)
 
 
 class Step(NamedTuple):

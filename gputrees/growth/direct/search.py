@@ -69,7 +69,7 @@ class DirectSearch:
         self.has_large_nodes = drawn > job.small_rows
         numbers = backend.xp.empty(2 * job.positions, dtype=backend.xp.uint32, device=backend.device)
         self.rows = Rows(backend.untyped(numbers), self._words(2 * job.positions), self._words(2 * job.positions))
-        words = scratch_words(job, min(job.small_rows, drawn) + OVERHANG) + CACHE_LINE
+        words = (scratch_words(job, min(job.small_rows, drawn) + OVERHANG) // CACHE_LINE + 2) * CACHE_LINE
         teams = max(1, min(backend.narrow_teams, job.positions // LEAST_TEAM_ROWS, backend.batch_bytes // (32 * words)))
         self.scratch = backend.xp.zeros((teams, words), dtype=backend.xp.int64, device=backend.device)
         # Subtrees cannot wait for the table to grow. Memory that they do not reach costs a CPU nothing.

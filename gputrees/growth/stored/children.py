@@ -74,6 +74,6 @@ def write_children(
         return
     placed = threshold_of_missing(column)
     if parent[NEXT_BIN] != 0:
-        placed = threshold_between(column, edges[parent[FEATURE]], parent[BIN], parent[NEXT_BIN], 0.5)
+        placed = threshold_between(column, edges[parent[FEATURE]], parent[BIN], parent[NEXT_BIN])
     parent[BOUND] = placed.bound
     parent[THRESHOLD] = float_bits(placed.value)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gputrees_backends.cpu.intrinsics import count_below, on_stack
 from gputrees_backends.cpu.kernels import Pointer
-from gputrees_backends.cpu.packs import PACK, filled_lanes, store_lanes
+from gputrees_backends.cpu.packs import SCANNED, filled_lanes, store_lanes
 from gputrees_backends.formulas import apart
 from gputrees_backends.formulas.team import MOST_FEW
 
@@ -31,9 +31,9 @@ def sort_few(keys: Pointer, count: int, target: Pointer) -> None:
 def list_filled(table: Pointer, height: int, width: int, first: int, target: Pointer) -> int:
     count = 0
     if height == 1:
-        for start in range(width - PACK, -1, -PACK):
+        for start in range(width - SCANNED, -1, -SCANNED):
             count += store_lanes(target, count, filled_lanes(table, start), first + start)
-    for start in range(width % PACK - PACK if height == 1 else width - PACK, -PACK, -PACK):
+    for start in range(width % SCANNED - SCANNED if height == 1 else width - SCANNED, -SCANNED, -SCANNED):
         chosen = 0
         for row in range(height):
             chosen |= filled_lanes(table, row * width + start)

@@ -131,6 +131,19 @@ HELPER double keep_best(double best, double score, double tag, i64 mask) {
   return tagged > best ? tagged : best;
 }
 
+HELPER void store_pack(i64* target, double pack) { *target = float_bits(pack); }
+
+template <int ROWS> HELPER void sum_above_rows(const i64* keys, i64 width, const i64* bounds, const i64* amounts, i64 count, i64* target) {
+  i64 own[ROWS], sums[ROWS] = {};
+  for (int row = 0; row < ROWS; ++row) own[row] = bounds[row * width];
+  FORMULA_LOOP for (int other = 0; other < count; ++other)
+    for (int row = 0; row < ROWS; ++row) sums[row] += keys[other * width] > own[row] ? amounts[other] : 0;
+  for (int row = 0; row < ROWS; ++row) target[row * width] = sums[row];
+}
+
+#define sum_above_one sum_above_rows<1>
+#define sum_above_bounds sum_above_rows<BOUND_ROWS>
+
 HELPER void sum_above(const i64* keys, const i64* amounts, i64 count, i64* target) {
   meet();
   for (int at = team_lane(); at < count; at += TEAM) {
