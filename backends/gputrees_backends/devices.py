@@ -29,3 +29,8 @@ def choose_backend(device: str, n_jobs: int | None, data: Any, work: int, *, req
             if required and device != "auto":
                 raise
     return CpuBackend(n_jobs)
+
+
+def host_backend(n_jobs: int | None) -> Backend:
+    """Return the backend for work on what always lives on the host."""
+    return CpuBackend(n_jobs)

@@ -104,7 +104,7 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _predictor(self) -> Predictor:
-        return derived(self.trees_, prepare, self.schema_.category_counts)
+        return derived(self.trees_, prepare, self.schema_.category_counts, self.n_jobs)
 
     def _read_for_prediction(self, X: Any, passes: int) -> tuple[Backend, Table]:
         table = self.schema_.read(read_input(X), type(self).__name__)

@@ -116,7 +116,8 @@ class Ensemble(Cart):
         learned = {"trees_": trees, "_stages_": stages}
         if not self.oob_score:
             return learned
-        keyed, sampling = prepare_keyed(trees, fit.schema.category_counts), replace(fit.plan.sampling, balanced=False)
+        keyed = prepare_keyed(trees, fit.schema.category_counts, self.n_jobs)
+        sampling = replace(fit.plan.sampling, balanced=False)
         estimates = estimate(fit.backend, fit.table, fit.task, sampling, fit.plan.seed, keyed, fit.outputs.sizes)
         learned |= self._out_of_bag_attributes(estimates.predictions, fit.outputs, row_count)
         return learned | {"_permutation_importances_": estimates.importances}

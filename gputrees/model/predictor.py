@@ -1,15 +1,17 @@
 """Lays fitted trees out for the kernels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gputrees.data.edges import BIN_CODES, SORT_KEYS
 from gputrees.model.routing import BY_KEY, BY_SET, LEAF_BOUND, MISSING_RIGHT, pack_link, routing_for
-from gputrees.model.trees import LEAF, Trees, starts_of
+from gputrees.model.trees import LEAF, UNSIGNED_LEAF, Trees, starts_of
 from gputrees.model.votes import lay_out_votes
-from gputrees.numerics.elementary import LAST_KEY
+from gputrees.numerics.elementary import LAST_KEY, order_key
 from gputrees_backends import layout
+from gputrees_backends.devices import host_backend
+from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, unsigned_at
 from gputrees_backends.protocol import Encoder, HostArray, Routing, Walk
 
 # Beyond these, ranking the thresholds or spelling the sets out in bits costs more than it saves.
@@ -29,25 +31,26 @@ class Predictor(NamedTuple):
     votes: HostArray
 
 
-def prepare(trees: Trees, category_counts: HostArray) -> Predictor:
-    set_words = category_counts[trees.feature[np.isnan(trees.threshold)]] // 64 + 1
-    if len(trees.feature) > MOST_RANKED_NODES * len(trees) or set_words.sum() > MOST_SET_WORDS:
-        return prepare_keyed(trees, category_counts)
-    return _prepare_ranked(trees, category_counts, set_words)
+def prepare(trees: Trees, category_counts: HostArray, n_jobs: int | None) -> Predictor:
+    if len(trees.feature) <= MOST_RANKED_NODES * len(trees):
+        set_words = category_counts[trees.feature[np.isnan(trees.threshold)]] // 64 + 1
+        if set_words.sum() <= MOST_SET_WORDS:
+            return _prepare_ranked(trees, category_counts, set_words, n_jobs)
+    return prepare_keyed(trees, category_counts, n_jobs)
 
 
-def prepare_keyed(trees: Trees, category_counts: HostArray) -> Predictor:
+def prepare_keyed(trees: Trees, category_counts: HostArray, n_jobs: int | None) -> Predictor:
     """A number's code is its order key, and a set is a list."""
-    bits = (trees.threshold + 0.0).view(np.int64)
-    bounds = np.where(trees.feature == LEAF, LAST_KEY, bits ^ ((bits >> 63) & LAST_KEY))
     starts = starts_of(trees.set_sizes)[:-1]
-    bounds[np.isnan(trees.threshold)] = starts + np.arange(len(starts))
     sets = np.insert(trees.set_codes.astype(np.int64), starts, trees.set_sizes)
     columns = _columns(category_counts > 0, category_counts, 0)
-    return Predictor(SORT_KEYS, columns, np.zeros((len(columns), 1)), "int64", BY_KEY, *_walk(trees, bounds, sets))
+    walk, votes = _walk(trees, sets, n_jobs)
+    if len(starts):
+        walk.steps[np.isnan(trees.threshold), 0] = starts + np.arange(len(starts))
+    return Predictor(SORT_KEYS, columns, np.zeros((len(columns), 1)), "int64", BY_KEY, walk, votes)
 
 
-def _prepare_ranked(trees: Trees, category_counts: HostArray, set_words: HostArray) -> Predictor:
+def _prepare_ranked(trees: Trees, category_counts: HostArray, set_words: HostArray, n_jobs: int | None) -> Predictor:
     """A feature's edges are the distinct thresholds of its splits, so codes are short. A set is a run of bits."""
     by_set = np.isnan(trees.threshold)
     numeric = np.flatnonzero((trees.feature != LEAF) & ~by_set)
@@ -65,11 +68,13 @@ def _prepare_ranked(trees: Trees, category_counts: HostArray, set_words: HostArr
     starts = starts_of(set_words)
     sets, codes = np.zeros(starts[-1], np.int64), trees.set_codes.astype(np.int64)
     np.bitwise_or.at(sets, np.repeat(starts[:-1], trees.set_sizes) + (codes >> 6), 1 << (codes & 63))
-    bounds = np.full(len(by_set), LEAF_BOUND)
+    walk, votes = _walk(trees, sets, n_jobs)
+    bounds = walk.steps[:, 0]
+    bounds[:] = LEAF_BOUND
     bounds[numeric], bounds[by_set] = ranks + 1, starts[:-1]
     columns = _columns(np.isin(np.arange(len(edges)), trees.feature[by_set]), category_counts, edge_counts)
     code_type = np.min_scalar_type(columns[:, layout.BIN_COUNT].max() - 1).name
-    return Predictor(BIN_CODES, columns, edges, code_type, routing_for(len(sets) > 0), *_walk(trees, bounds, sets))
+    return Predictor(BIN_CODES, columns, edges, code_type, routing_for(len(sets) > 0), walk, votes)
 
 
 def _columns(categorical: HostArray, category_counts: HostArray, edge_counts: HostArray | int) -> HostArray:
@@ -79,11 +84,22 @@ def _columns(categorical: HostArray, category_counts: HostArray, edge_counts: Ho
     return columns
 
 
-def _walk(trees: Trees, bounds: HostArray, sets: HostArray) -> tuple[Walk, HostArray]:
-    leaf = trees.feature == LEAF
-    flags: Any = np.where(np.isnan(trees.threshold), BY_SET, ~(trees.missing_go_to_left | leaf) * MISSING_RIGHT)
-    child: Any = np.where(leaf, np.arange(len(leaf)), trees.left_child)
-    feature: Any = np.maximum(trees.feature, 0, dtype=np.int64)
-    steps = np.column_stack([bounds, pack_link(child, feature, flags)])
-    values, votes = lay_out_votes(trees) if len(trees.votes) else (trees.value, np.zeros(1))
+def write_steps(tree: int, starts: Ints, features: Unsigned, thresholds: Floats, missing_left: Unsigned, steps: IntTable) -> None:
+    child = starts[tree] + 1
+    for node in range(starts[tree], starts[tree + 1]):
+        feature = unsigned_at(features, node, 4)
+        threshold = thresholds[node]
+        flags = (1 - unsigned_at(missing_left, node, 1)) * MISSING_RIGHT if threshold == threshold else BY_SET
+        leaf = -int(feature == UNSIGNED_LEAF)  # a mask, since a branch here would be a guess
+        steps[node, 0] = LAST_KEY & leaf | order_key(threshold) & -1 - leaf
+        steps[node, 1] = pack_link(node, 0, 0) & leaf | pack_link(child, feature, flags) & -1 - leaf
+        child += 2 + 2 * leaf
+
+
+def _walk(trees: Trees, sets: HostArray, n_jobs: int | None) -> tuple[Walk, HostArray]:
+    """Its bounds are order keys."""
+    host, steps = host_backend(n_jobs), np.empty((len(trees.feature), 2), np.int64)
+    columns = host.untyped(trees.feature), trees.threshold, host.untyped(trees.missing_go_to_left)
+    host.each(write_steps, len(trees), starts_of(trees.node_counts), *columns, steps, cost=3 * len(steps) // len(trees))
+    values, votes = lay_out_votes(host, trees) if len(trees.votes) else (trees.value, np.zeros(1))
     return Walk(steps, values, trees.roots, np.append(sets, 0)[None], trees.depth), votes

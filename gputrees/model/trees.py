@@ -10,6 +10,7 @@ from gputrees.model.packing import pack, unpack
 from gputrees_backends.protocol import HostArray
 
 LEAF = -1
+UNSIGNED_LEAF = LEAF % 2**32
 LEAST_GAIN = 1e-300  # of a classic tree's split that gains nothing: it is still made, since its children may
 
 
@@ -42,9 +43,8 @@ class Trees:
 
     # For each leaf of a classification tree or a tree of several outputs: its classes' shares, or its predictions.
     vote_counts: HostArray = field(default_factory=partial(np.empty, 0, np.int64))
-    vote_slots: HostArray = field(
-        default_factory=partial(np.empty, 0, np.int32)
-    )  # an output; or a class, counting on through those of all the outputs
+    # A slot is an output; or a class, counting on through those of all the outputs.
+    vote_slots: HostArray = field(default_factory=partial(np.empty, 0, np.int32))
     votes: HostArray = field(default_factory=partial(np.empty, 0, np.float64))
 
     def __len__(self) -> int:

@@ -13,6 +13,7 @@ from gputrees_backends.cpu import threads
 from gputrees_backends.cpu.kernels import binning, splits, statistics, tasks
 from gputrees_backends.cpu.kernels.histograms import GROUP, STRIDE, build_histograms
 from gputrees_backends.cpu.kernels.partition import partition
+from gputrees_backends.cpu.kernels.walk import ROWS as WALKED_ROWS
 from gputrees_backends.cpu.kernels.walk import add_trees
 from gputrees_backends.protocol import (
     Array,
@@ -31,6 +32,7 @@ from gputrees_backends.protocol import (
 
 UNIT_WEIGHTS = np.ones(tasks.TILE)
 TASKS_PER_THREAD = 64
+LONGEST_RUN = 1 << 14
 
 
 @cache
@@ -59,7 +61,7 @@ class CpuBackend:
     block_cells = 1 << 22
     histogram_bytes = 1 << 29
     batch_bytes = 1 << 31
-    batch_rows = 1 << 18
+    batch_rows = 1 << 16
     narrow_team_rows = 1 << 15
 
     def __init__(self, n_jobs: int | None = None) -> None:
@@ -156,4 +158,8 @@ class CpuBackend:
     def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
         target, score_step, _ = _strided(scores, writeable=True)
         work = codes.shape[1] * len(walk.roots) * walk.depth / 2
-        self._run(_compiled(add_trees, routing), work, *walk, codes, target, score_step, len(scores))
+        # A large tree repays its place in the cache only on many rows.
+        run = min(max(len(walk.steps) // len(walk.roots), WALKED_ROWS), LONGEST_RUN)
+        rounds = max(1, tasks.pieces(codes.shape[1], run * self.threads))
+        run = max(tasks.pieces(codes.shape[1], rounds * self.threads * 64) * 64, 1)
+        self._run(_compiled(add_trees, routing), work, *walk[:4], codes, target, score_step, len(scores), run)

@@ -16,7 +16,7 @@ import numba
 from numba.core import event
 
 from gputrees_backends import formulas
-from gputrees_backends.cpu import intrinsics, packs
+from gputrees_backends.cpu import intrinsics, loops, packs
 from gputrees_backends.cpu.inlining import inlined_only
 from gputrees_backends.cpu.kernels import lists
 from gputrees_backends.formulas import packs as plain_packs
@@ -86,7 +86,7 @@ def _rebuild(function: Formula, slots: Mapping[str, Any]) -> tuple[FunctionType,
     code, scope = function.__code__, function.__globals__ | {"PACK": packs.PACK}
     reached = [
         function.__qualname__,
-        *map(_file_digest, (code.co_filename, intrinsics.__file__, packs.__file__, __file__)),
+        *map(_file_digest, (code.co_filename, intrinsics.__file__, loops.__file__, packs.__file__, __file__)),
     ]
     for name in code.co_names:
         value = slots.get(name, scope.get(name))

@@ -8,6 +8,7 @@ from typing import Any
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.registry import CPUDispatcher
 
+from gputrees_backends.cpu.loops import keep_loops_rolled
 from gputrees_backends.protocol import Formula
 
 
@@ -17,6 +18,9 @@ class _Unbuilt(CompilerBase):  # type: ignore[misc]
         # Should Numba rename these steps, they are merely taken again.
         library._optimize_functions = library._optimize_final_module = lambda *_: None
         library._finalize_final_module = lambda: setattr(library, "_finalized", True)
+        if not self.state.func_id.modname.startswith(__package__):  # a kernel's own loops are long
+            add_module = library.add_ir_module
+            library.add_ir_module = lambda module: add_module(keep_loops_rolled(module))
         self.state.flags.no_compile = True
         return [DefaultPassBuilder.define_nopython_pipeline(self.state)]
 

@@ -9,7 +9,7 @@ from gputrees.growth.direct.bags import Bag, draw_rows
 from gputrees.growth.direct.job import ABSOLUTE_ERROR, SQUARED_ERROR
 from gputrees.growth.frontier import write_root
 from gputrees.growth.settings import Settings
-from gputrees_backends.devices import choose_backend
+from gputrees_backends.devices import host_backend
 from gputrees_backends.layout import NODE_FIELDS
 from gputrees_backends.protocol import Array, Backend, HostArray
 
@@ -80,7 +80,7 @@ class Bags:
 
 def counts_drawn(sampling: Sampling, seed: int, tree: int, row_count: int, chances: HostArray | None) -> HostArray:
     """Return how often one tree draws each row, on the host."""
-    backend, root = choose_backend("cpu", 1, None, 0), np.empty((1, NODE_FIELDS), np.int64)
+    backend, root = host_backend(1), np.empty((1, NODE_FIELDS), np.int64)
     task, counts = Task(SQUARED_ERROR, np.empty((row_count, 1)), 1, chances), np.empty(row_count, np.int64)
     backend.each(write_root, 1, root, row_count, seed, tree)
     Bags(backend, task, replace(sampling, balanced=False)).draw(root, counts, np.empty(4 * row_count, np.uint8))

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from gputrees_backends.cpu.intrinsics import on_stack, pointer
+from gputrees_backends.cpu.intrinsics import on_stack, pointer, prefetch
 from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.tasks import claim
+from gputrees_backends.formulas import apart
 from gputrees_backends.protocol import Array
 
 formula_feature_of = formula_child_of = formula_goes_right = formula_irregular = formula_shift_of = SLOT
 
 ROWS = 1024
+STRIDE = 4  # steps after which the rows that have reached a leaf are dropped
 # A sweep names nodes in one byte, and repays its cost for each node only on this many rows.
 MOST_SWEPT = 255
 LEAST_SWEEP_ROWS = 64
@@ -23,37 +25,38 @@ def add_trees(
     values: Array,
     roots: Array,
     sets: Array,
-    depth: int,
     codes: Array,
     scores: Array,
     score_step: int,
     outputs: int,
+    run: int,
 ) -> None:
-    """A task is a run of rows through every tree: swept through the top of each, then walked down the rest."""
+    """A task is a `run` of rows through every tree. ROWS at a time are swept through its top, and walk the rest."""
     row_count = codes.shape[1]
     step, leaf_values, members = pointer(steps, 0), pointer(values, 0), pointer(sets, 0)
     places, swept, at = on_stack(np.uint8, ROWS), on_stack(np.int64, MOST_SWEPT), on_stack(np.int64, ROWS)
     swept_values = on_stack(np.float64, MOST_SWEPT)
     while True:
-        start = claim(tasks) * ROWS
-        if start >= row_count:
+        first = claim(tasks) * run
+        if first >= row_count:
             return
-        size, first_codes = min(ROWS, row_count - start), pointer(codes, start)
+        stop = min(first + run, row_count)
         for tree in range(roots.shape[0]):
-            output = pointer(scores, tree % outputs * score_step + start)
-            swept[0] = roots[tree]
-            leaves = _sweep(step, first_codes, row_count, size, codes.dtype.type, swept, places)
-            if leaves:
+            for start in range(first, stop, ROWS):
+                size, first_codes = min(ROWS, stop - start), pointer(codes, start)
+                output = pointer(scores, tree % outputs * score_step + start)
+                swept[0] = roots[tree]
+                leaves = _sweep(step, first_codes, row_count, size, codes.dtype.type, swept, places)
                 for place in range(leaves):
                     swept_values[place] = leaf_values[swept[place]]
-                for row in range(size):
+                for row in range(size if leaves else 0):
                     output[row] += swept_values[places[row]]
-                continue
-            for row in range(size):
-                at[row] = swept[places[row]]
-            _walk(step, first_codes, row_count, size, members, depth, at)
-            for row in range(size):
-                output[row] += leaf_values[at[row]]
+                if not leaves:
+                    for row in range(size):
+                        at[row] = swept[places[row]]
+                    _walk(step, first_codes, row_count, size, members, at)
+                    for row in range(size):
+                        output[row] += leaf_values[at[row]]
 
 
 def _sweep(
@@ -85,14 +88,27 @@ def _sweep(
     return count * complete
 
 
-def _walk(steps: Pointer, codes: Pointer, row_count: int, size: int, members: Pointer, depth: int, at: Pointer) -> None:
-    for _ in range(depth):
-        moved = 0
-        for row in range(size):
-            node = at[row]
-            bound, link = steps[2 * node], steps[2 * node + 1]
-            code = np.int64(codes[formula_feature_of(link) * row_count + row])
-            at[row] = formula_child_of(link) + formula_goes_right(bound, link, code, members)
-            moved |= node ^ at[row]
-        if moved == 0:
-            break
+@apart
+def _walk(steps: Pointer, codes: Pointer, row_count: int, size: int, members: Pointer, at: Pointer) -> None:
+    """Move each row on to its leaf. They step in turn, so that their loads overlap."""
+    nodes, before, rows = on_stack(np.int64, ROWS), on_stack(np.int64, ROWS), on_stack(np.int64, ROWS)
+    for row in range(size):
+        nodes[row], rows[row] = at[row], row
+    while size > 0:
+        for _ in range(STRIDE):
+            for place in range(size):
+                node = before[place] = nodes[place]
+                bound, link = steps[2 * node], steps[2 * node + 1]
+                code = np.int64(codes[formula_feature_of(link) * row_count + rows[place]])
+                nodes[place] = formula_child_of(link) + formula_goes_right(bound, link, code, members)
+                prefetch(steps, 2 * nodes[place])
+        moving = 0
+        for place in range(size):
+            at[rows[place]] = nodes[place]
+            moved = nodes[place] != before[place]
+            before[place] = moving
+            moving += moved
+        for place in range(size):
+            node, row, to = nodes[place], rows[place], before[place]
+            nodes[to], rows[to] = node, row
+        size = moving
