@@ -15,6 +15,9 @@ from gputrees.model.trees import starts_of
 from gputrees_backends.arrays import to_host
 from gputrees_backends.protocol import Array, HostArray
 
+# A threshold can only fall on an edge, and with 255 bins that raised the error of extra trees by over 1% on some tables.
+RANDOM_SPLIT_BINS = 4095
+
 
 @parameters
 class Forest(TreeParameters, Ensemble):
@@ -147,6 +150,7 @@ class ExtraTreesRegressor(ForestRegressor):
 
     splitter: ClassVar[str] = "random"
     bootstrap: bool = False
+    max_bins: int | None = RANDOM_SPLIT_BINS
 
 
 @with_shared_sections
@@ -179,3 +183,4 @@ class ExtraTreesClassifier(ForestClassifier):
 
     splitter: ClassVar[str] = "random"
     bootstrap: bool = False
+    max_bins: int | None = RANDOM_SPLIT_BINS

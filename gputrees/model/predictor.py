@@ -84,7 +84,9 @@ def _columns(categorical: HostArray, category_counts: HostArray, edge_counts: Ho
     return columns
 
 
-def write_steps(tree: int, starts: Ints, features: Unsigned, thresholds: Floats, missing_left: Unsigned, steps: IntTable) -> None:
+def write_steps(
+    tree: int, starts: Ints, features: Unsigned, thresholds: Floats, missing_left: Unsigned, steps: IntTable
+) -> None:
     child = starts[tree] + 1
     for node in range(starts[tree], starts[tree + 1]):
         feature = unsigned_at(features, node, 4)

@@ -12,7 +12,14 @@ from gputrees_backends.protocol import Backend, HostArray
 
 
 def write_ballots(
-    tree: int, starts: IntTable, features: Unsigned, counts: Ints, slots: Unsigned, votes: Floats, ballots: Floats, pairs: Floats
+    tree: int,
+    starts: IntTable,
+    features: Unsigned,
+    counts: Ints,
+    slots: Unsigned,
+    votes: Floats,
+    ballots: Floats,
+    pairs: Floats,
 ) -> None:
     """A row of `starts` has a tree's first node, leaf and vote."""
     leaf = starts[tree, 1]

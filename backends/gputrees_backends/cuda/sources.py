@@ -71,7 +71,8 @@ def team_source(formula: Formula, lanes: int) -> str:
     """Return a kernel `each_team` in which teams of `lanes` threads take the indices in turn."""
     parameters, (scratch, *arguments) = _signature(formula)
     preamble = _preamble(
-        {"body": formula}, f"constexpr int TEAM = {lanes}, BOUND_ROWS = {BOUND_ROWS};\n{_read('team.cuh')}"
+        {"body": formula},
+        f"[[maybe_unused]] constexpr int TEAM = {lanes}, BOUND_ROWS = {BOUND_ROWS};\n{_read('team.cuh')}",
     )
     return (
         f"{preamble}KERNEL(THREADS, 1) each_team(i64 teams, i64 scratch_words, {parameters}) {{\n"

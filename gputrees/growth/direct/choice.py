@@ -104,9 +104,7 @@ def choose(
     shortlisted = 0
     resume = part
     if may_screen(job, packing.words, size):
-        shortlisted = screen(
-            job, work, scorer, numbers, start, size, features, offset, key, summary.spread * PERFECT
-        )
+        shortlisted = screen(job, work, scorer, numbers, start, size, features, offset, key, summary.spread * PERFECT)
         resume = job.features_drawn
     turn = 0
     trial = 0

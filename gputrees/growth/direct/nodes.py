@@ -12,7 +12,7 @@ from gputrees.growth.direct.job import (
     open_pair,
     scratch_words,
 )
-from gputrees.growth.direct.rows import Rows, Step, codes_of, deal_rows
+from gputrees.growth.direct.rows import DEALT_AT_ONCE, Rows, Step, codes_of, deal_rows, spell_out
 from gputrees.growth.direct.sorting import sort_keys
 from gputrees.growth.direct.summary import Summary, describe, list_votes, summarize, weight_of
 from gputrees.growth.fields import DESCENDANTS, NODE_WEIGHT, THRESHOLD
@@ -33,6 +33,7 @@ from gputrees_backends.formulas.packs import OVERHANG
 from gputrees_backends.formulas.team import LANE, LANES, meet
 from gputrees_backends.layout import (
     BIN,
+    BIN_COUNT,
     BOUND,
     CATEGORICAL,
     COLUMN_FIELDS,
@@ -189,8 +190,12 @@ def _deal(job: Job, scratch: Ints, rows: Rows, node: Ints) -> None:
     size = node[END] - node[START]
     codes = codes_of(job, rows.numbers, _start_of(job, node, 0), size, node[FEATURE])
     places = digits_of(job, scratch)
-    link = flags_of(node, _is_by_set(job, node))
-    lefts = deal_rows(codes, size, Step(node[BOUND], link, job.pool), places, rows, _start_of(job, node, 1))
+    bits = past(places, DEALT_AT_ONCE)
+    by_set = _is_by_set(job, node)
+    if by_set:
+        spell_out(past(job.pool, node[BOUND]), job.columns[node[FEATURE] * COLUMN_FIELDS + BIN_COUNT], bits)
+    step = Step(0 if by_set else node[BOUND], flags_of(node, by_set), bits)
+    lefts = deal_rows(codes, size, step, places, rows, _start_of(job, node, 1))
     if LANE == 0:
         node[LEFT_ROWS] = lefts
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputrees.growth.direct.impurity import has_classes
 from gputrees.growth.direct.job import Job
 from gputrees.growth.direct.sorting import onward
-from gputrees.model.routing import BY_SET, MISSING_RIGHT, above_bound_or_unlisted
+from gputrees.model.routing import BY_SET, MISSING_RIGHT, above_bound_or_outside_set
 from gputrees_backends.formulas import (
     Floats,
     Ints,
@@ -19,7 +19,7 @@ from gputrees_backends.formulas import (
     set_unsigned,
     unsigned_at,
 )
-from gputrees_backends.formulas.team import LANE, LANES, last_lane, team_max
+from gputrees_backends.formulas.team import LANE, LANES, last_lane, meet, team_add, team_max
 from gputrees_backends.layout import END
 
 ABOVE_ALL = 2**32
@@ -105,12 +105,22 @@ class Step(NamedTuple):
     sets: Ints
 
 
+def spell_out(members: Ints, bin_count: int, bits: Ints) -> None:
+    """Turn a list of categories into a run of bits, which is quicker to ask."""
+    for word in range(LANE, (bin_count + 63) >> 6, LANES):
+        bits[word] = 0
+    meet()
+    for at in range(LANE, members[0], LANES):
+        team_add(bits, members[1 + at] >> 6, 1 << (members[1 + at] & 63))
+    meet()
+
+
 def _place(codes: Codes, code_size: int, step: Step, size: int, start: int, stop: int, lefts: int, places: Ints) -> int:
     for first in range(start, stop, LANES):
         inside = first + LANE < stop
         at = first + LANE if inside else first
         code = code_at(codes, at, code_size)
-        goes_left = int(inside and not above_bound_or_unlisted(step.bound, step.link, code, step.sets))
+        goes_left = int(inside and not above_bound_or_outside_set(step.bound, step.link, code, step.sets))
         lefts = onward(lefts, goes_left)
         if inside:
             places[at - start] = lefts - 1 + ((size - at) & (goes_left - 1))
