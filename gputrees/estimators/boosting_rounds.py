@@ -8,6 +8,7 @@ import numpy as np
 from gputrees.data.binning import BinnedTable
 from gputrees.growth.settings import Settings
 from gputrees.growth.stored.collection import Collection
+from gputrees.growth.stored.fixed_point import lift_light_weights
 from gputrees.growth.stored.newton import Newton
 from gputrees.growth.stored.search import StoredSearch
 from gputrees.losses.base import Loss
@@ -39,14 +40,13 @@ def boost(
     """Return the start scores and the trees: one for each output in each round."""
     loss, by_column = recipe.loss, table.bins.by_column
     start = np.array(loss.start(targets, weights))
+    weights = None if weights is None else lift_light_weights(weights)
     least_hessian = LEAST_HESSIAN * (1.0 if weights is None else float(weights.min()))
     newton = Newton(recipe.l2_regularization, least_hessian, loss.longest_step, recipe.learning_rate)
     rules = recipe.settings.rules(table.row_count, by_column.shape[0])
     batch = newton.new_batch(backend, len(start), table.row_count, rules)
-    search, collection = (
-        StoredSearch(backend, table, recipe.settings, newton, batch),
-        Collection(backend, table.bin_counts),
-    )
+    search = StoredSearch(backend, table, recipe.settings, newton, batch)
+    collection = Collection(backend, table.bin_counts)
     rows = backend.receive(targets), None if weights is None else backend.receive(weights)
     scores = constant_scores(backend, start, table.row_count)
 

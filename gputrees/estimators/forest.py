@@ -15,7 +15,7 @@ from gputrees.model.trees import starts_of
 from gputrees_backends.arrays import to_host
 from gputrees_backends.protocol import Array, HostArray
 
-# A threshold can only fall on an edge, and with 255 bins that raised the error of extra trees by over 1% on some tables.
+# A threshold can only fall on an edge. With 255 bins, the error of extra trees was up to 2% above that with exact ones.
 RANDOM_SPLIT_BINS = 4095
 
 

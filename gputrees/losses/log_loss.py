@@ -64,8 +64,9 @@ def log_shares(targets: HostArray, weights: HostArray | None) -> list[float]:
     totals = [float(count) for count in np.bincount(classes)]
     if weights is not None:
         totals = [stable_sum(weights[classes == number]) for number in range(len(totals))]
-    everything = log(stable_sum(np.array(totals)))
-    return [log(total) - everything for total in totals]
+    everything = stable_sum(np.array(totals))
+    # A class that started less likely than one average row would have too little hessian ever to move.
+    return [log(max(total, everything / len(classes))) - log(everything) for total in totals]
 
 
 def log_odds(targets: HostArray, weights: HostArray | None) -> list[float]:

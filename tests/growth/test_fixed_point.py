@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
-from tests.support import messy_table
+from tests.support import classes_of, messy_table
 
 X, Y = messy_table(1500)
 
@@ -37,6 +37,21 @@ def test_light_rows_are_learned_beside_rows_a_trillion_times_heavier(device, hea
     model = GradientBoostingRegressor(n_estimators=15, learning_rate=1.0, min_samples_leaf=1, device=device)
     model.fit(table, np.where(light, Y, 0), np.where(light, 1, 1e12))
     assert r2_score(Y[light], model.predict(table[light])) > 0.95
+
+
+def test_light_rows_are_learned_in_a_large_table():
+    table = np.random.default_rng(0).random((300_000, 2))
+    light = (table[:, 0] > 0.5) & (np.arange(len(table)) % 2 == 0)
+    table[:, 0], y = light, np.sin(6 * table[:, 1]) * light
+    model = GradientBoostingRegressor(n_estimators=40).fit(table, y, np.where(light, 1, 1e12))
+    assert r2_score(y[light], model.predict(table[light])) > 0.95
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("weight", [1e10, 1e14])
+def test_one_heavy_row_leaves_the_other_classes_learned(classes, weight):
+    y = classes_of(Y, classes)
+    assert GradientBoostingClassifier().fit(X, y, np.r_[weight, np.ones(len(y) - 1)]).score(X, y) > 0.85
 
 
 def test_one_huge_target_leaves_the_others_fitted(device):

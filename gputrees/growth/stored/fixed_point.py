@@ -6,18 +6,23 @@ one 128-bit add. Each tree has its own power-of-two scales, chosen from sums tha
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gputrees.growth.fields import COUNT_BITS, HESSIAN_SCALE, LEAST_HESSIAN, NOISE, PENALTY, VALUE_SCALE
 from gputrees.growth.sampling import in_sample
 from gputrees.numerics.elementary import clamp, exponent_above, power_of_two, safe_scale
+from gputrees.numerics.sums import stable_sum
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
 from gputrees_backends.layout import FIRST_TALLY, MASS_PEAK, TALLY_FIELDS, VALUE_PEAK
-from gputrees_backends.protocol import Quantizer
+from gputrees_backends.protocol import HostArray, Quantizer
 
 COARSE_BITS = 30  # that the largest row gets in the sums from which scales are chosen
 TYPICAL_BITS = 20  # small enough that a GPU adds a gradient in one 32-bit atomic
 TOTAL_BITS = 62
 # Beyond any sum of hessian units, yet small enough that the gain's products stay finite.
 HUGE_UNITS = 1e60
+LEAST_WEIGHT_UNITS = 4
+MOST_LIFTED = 1e-3  # of the total weight
 
 
 class Tally(NamedTuple):
@@ -31,6 +36,13 @@ class Tally(NamedTuple):
 class Cell(NamedTuple):
     value: int
     mass: int
+
+
+def lift_light_weights(weights: HostArray) -> HostArray:
+    """Raise the weights that a hessian's units cannot hold. Rounding up their hessians alone stalls a leaf."""
+    units = 2.0 ** (TOTAL_BITS - len(weights).bit_length())
+    least = stable_sum(weights) * min(LEAST_WEIGHT_UNITS / units, MOST_LIFTED / len(weights))
+    return weights if weights.min() >= least else np.maximum(weights, least)
 
 
 def _coarse_scale(peak: float) -> float:
