@@ -55,6 +55,7 @@ def steps() -> list[Step]:
         Step("racecheck", [*sanitizer, "--tool=racecheck", PYTHON, "-c", SMALL_FITS], 50),
         Step("Beside the CPU and XGBoost", [*compare, "gputrees-cpu", "--", "1000000x28", "100000x28"], 70),
         Step("Depth 6", [*compare, "--", "10000000x28", "500000x54x7", "500000x90x0", "100000x2000"], 130),
+        Step("Forests", [*compare, "--model", "RandomForest", "--depth", "16", "--", "500000x28"], 50),
         Step("Depth 10", [*compare, "--depth", "10", "10000000x28", "500000x90x0"], 80),
     ]
 

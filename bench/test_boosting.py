@@ -2,21 +2,13 @@
 
 import pytest
 
-from bench import contenders, tables
+from bench import contenders
 from gputrees.data.binning import bin_table
 from gputrees.data.inputs import read_input
 from gputrees.data.schema import learn_schema
 from gputrees_backends.devices import choose_backend
 
-TABLES = ["10000x28", "1000000x28", "50000x500", "100000x54x7", "200000x90x0", "flights"]
 SHAPES = {"depth 6": contenders.Shape(20), "31 leaves": contenders.Shape(20, None, 31)}
-
-
-@pytest.fixture(params=TABLES, scope="module")
-def split(request):
-    if not tables.is_available(request.param):
-        pytest.skip("GPUTREES_DATA does not hold this table")
-    return tables.load(request.param)
 
 
 def model_for(split, shape, device):
