@@ -37,6 +37,7 @@ def load(name: str, seed: int = 0) -> Split:
     frame = pd.read_parquet(_path(name))
     targets = [column for column in frame if column.startswith("target")]
     frame, y = frame.drop(columns=targets), frame[targets].to_numpy().squeeze()
+    frame.columns = [re.sub(r"[][<]", "_", column) for column in frame]  # which XGBoost and LightGBM refuse
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     y = y.astype(float) if name in REGRESSIONS else np.unique(y, return_inverse=True)[1]
     return Split(*train_test_split(frame, y, test_size=0.2, random_state=seed), name in REGRESSIONS)

@@ -1,5 +1,6 @@
 """Decision trees and tree ensembles that give one model, bit for bit, on CPU and GPU."""
 
+from gputrees.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gputrees.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputrees.estimators.forest import (
@@ -9,9 +10,12 @@ from gputrees.estimators.forest import (
     RandomForestRegressor,
 )
 from gputrees.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from gputrees.estimators.ranker import GradientBoostingRanker
 
 __version__ = "0.1.0"
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DecisionTreeClassifier",
@@ -19,6 +23,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
+    "GradientBoostingRanker",
     "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -3,9 +3,12 @@
 import numpy as np
 
 from gputrees import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
     DecisionTreeRegressor,
     ExtraTreesRegressor,
     GradientBoostingClassifier,
+    GradientBoostingRanker,
     GradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -15,7 +18,7 @@ from tests.support import classes_of, messy_table
 
 def exercise(device):
     """Return all the predictions."""
-    return _boosting(device) + _forests(device)
+    return _boosting(device) + _forests(device) + _losses(device)
 
 
 def _forests(device):
@@ -32,6 +35,26 @@ def _forests(device):
         several.fit(X, np.exp(np.column_stack([signal, -signal])), weights).predict(X),
         pruned.fit(X, signal).predict(X),
     ]
+
+
+def _losses(device):
+    X, signal = messy_table(300)
+    common = {"n_estimators": 2, "device": device, "random_state": 0}
+    shape = {"max_depth": 3, "categorical_features": [3, 4], "subsample": 0.8} | common
+    constrained = {"monotonic_cst": {0: 1}, "interaction_cst": [[0, 1], [0, 3]], "colsample_bytree": 0.8}
+    counts, pair = np.exp(signal / 2), np.column_stack([signal, -signal])
+    fits = [
+        GradientBoostingRegressor(loss="huber", **constrained, **shape).fit(X, signal, X_val=X, y_val=signal),
+        GradientBoostingRegressor(loss="quantile", quantile=[0.2, 0.7], max_leaf_nodes=5, **shape).fit(X, signal),
+        GradientBoostingRegressor(loss="tweedie", early_stopping=True, **shape).fit(X, counts, offset=X[:, 2]),
+        GradientBoostingRegressor(**shape).fit(X, pair, X_val=X, y_val=pair),
+        GradientBoostingClassifier(loss="exponential", early_stopping=True, **shape).fit(X, signal > 1),
+        GradientBoostingRanker(early_stopping=True, **shape).fit(X, classes_of(signal, 3), qid=np.arange(300) % 8),
+        AdaBoostClassifier(**common).fit(X, classes_of(signal, 3)),
+        AdaBoostRegressor(**common).fit(X, signal),
+    ]
+    histories = [model.validation_score_ for model in fits if hasattr(model, "validation_score_")]
+    return [model.predict(X) for model in fits] + histories
 
 
 def _boosting(device):

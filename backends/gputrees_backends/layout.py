@@ -30,7 +30,7 @@ OPEN = 12  # whether to look for a split
 SOURCE = 13  # BUILD, SKIP, or the slot of the parent's histogram, from which the sibling's is subtracted
 BOUND = 14  # BOUND and LINK are the node's step (see protocol.Routing)
 LINK = 15
-NODE_FIELDS = 19  # the fields after LINK are the algorithms' own
+NODE_FIELDS = 22  # the fields after LINK are the algorithms' own
 
 NO_MISSING = -1
 BUILD = -1

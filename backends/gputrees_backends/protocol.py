@@ -30,8 +30,16 @@ class Objective(NamedTuple):
 
     # (the row's first score, the step between its scores, outputs) -> a number that its outputs share
     couple: Callable[[Floats, int, int], float]
-    # (score, target, output, outputs, the shared number) -> a record with `value` and `mass`
-    derive: Callable[[float, float, int, int, float], Any]
+    # (score, target, output, the shared number, the output's constant) -> a record with `value` and `mass`
+    derive: Callable[[float, float, int, float, float], Any]
+
+
+class Scored(NamedTuple):
+    """Rows with their raw scores."""
+
+    scores: Array  # (outputs, rows)
+    targets: Array  # (outputs, rows); or (1, rows), which all outputs share
+    weights: Array | None
 
 
 class Quantizer(NamedTuple):
@@ -48,7 +56,7 @@ class Criterion(NamedTuple):
     """Scores splits. A gain of zero or less means that the split is not allowed."""
 
     considers: Callable[[Ints, int, Ints], bool]  # (node, feature, rules)
-    prepare: Callable[[Ints, Floats, Ints], Any]  # (node, the tree's scales, rules) -> a context for the rest
+    prepare: Callable[[Ints, int, Floats, Ints], Any]  # (node, feature, the tree's scales, rules) -> a context
     gain: Callable[[Any, int, int], float]  # (context, left value, left mass)
     # The same for a set of categories, with their number and the number that the node's rows have.
     subset_gain: Callable[[Any, int, int, int, int], float]
@@ -156,10 +164,8 @@ class Backend(Protocol):
     def group_rows(self, by_column: Array) -> Array:
         """Return a copy of the codes in the layout from which this device builds histograms."""
 
-    def differentiate(
-        self, objective: Objective, scores: Array, targets: Array, weights: Array | None, batch: Batch
-    ) -> None:
-        """Fill the batch's weighted statistics from (outputs, rows) scores, and raise its peaks to theirs."""
+    def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
+        """Fill the batch's weighted statistics, and raise its peaks to theirs."""
 
     def survey(self, quantizer: Quantizer, batch: Batch) -> None:
         """Add every row's tally to the batch's."""

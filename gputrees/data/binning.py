@@ -58,6 +58,17 @@ def bin_table(backend: Backend, table: Table, category_counts: HostArray, max_bi
     return BinnedTable(bins, edges, bin_counts, int(category_counts.max()))
 
 
+def order_keys(backend: Backend, table: Table, category_counts: HostArray) -> Array:
+    """Return (features, rows) integers that order as the values do, so that they need no bins."""
+    xp, described = backend.xp, np.zeros((table.column_count, layout.COLUMN_FIELDS), np.int64)
+    described[:, layout.CATEGORICAL] = category_counts > 0
+    columns, edges = backend.receive(described), backend.receive(np.zeros((table.column_count, 1)))
+    keys = xp.empty((table.column_count, table.row_count), dtype=xp.int64, device=backend.device)
+    for rows, block in table.blocks(backend):
+        backend.encode(SORT_KEYS, block, columns, edges, keys[:, rows])
+    return keys
+
+
 def sample_rows(row_count: int, size: int) -> HostArray:
     """Return a row from each of `size` equal stretches, placed so as not to fall in step with any period."""
     bounds = np.arange(size + 1) * row_count // size

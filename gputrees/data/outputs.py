@@ -37,9 +37,9 @@ def _columns(y: Any, several: bool) -> list[Any]:
     return list(array.T) if array.ndim == 2 and array.shape[1] else [array]
 
 
-def read_values(y: Any, row_count: int, weights: Weights, several: bool) -> Outputs:
+def read_values(y: Any, row_count: int, weights: Weights, several: bool, name: str = "y") -> Outputs:
     """Unless `several`, y must be one column."""
-    columns = [read_numbers(column, row_count, weights.kept) for column in _columns(y, several)]
+    columns = [read_numbers(column, row_count, weights.kept, name) for column in _columns(y, several)]
     return Outputs(np.column_stack(columns), weights)
 
 
@@ -69,7 +69,7 @@ def read_labels(
 def _renumbered(numbers: HostArray, labels: HostArray, known: HostArray) -> HostArray:
     places = {label: float(place) for place, label in enumerate(known.tolist())}
     if new := [label for label in labels.tolist() if label not in places]:
-        raise ValueError(f"y has classes that the trees so far never saw: {new[:10]}. Fit with warm_start=False.")
+        raise ValueError(f"y has classes that the first training rows lack: {new[:10]}.")
     return np.array([places[label] for label in labels.tolist()])[numbers.astype(np.intp)]
 
 

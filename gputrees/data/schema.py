@@ -1,7 +1,7 @@
 """What a model remembers of its columns, so that later input is read the same way."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -164,11 +164,16 @@ def _categorical_positions(data: Input, chosen: Any) -> set[int]:
         if len(chosen) != data.column_count:
             raise ValueError(f"categorical_features has {len(chosen)} flags, but X has {data.column_count} columns.")
         return set(np.flatnonzero(chosen).tolist())
-    positions: dict[Any, int] = {name: at for at, name in enumerate(data.names or ()) if isinstance(name, str)}
-    positions |= {at: at for at in range(data.column_count)}
+    return set(positions_of(chosen, data.names, data.column_count, "categorical_features"))
+
+
+def positions_of(chosen: Iterable[Any], names: tuple[Hashable, ...] | None, count: int, parameter: str) -> list[int]:
+    """Return where the columns are that a parameter lists, by name or by position."""
+    positions: dict[Any, int] = {name: at for at, name in enumerate(names or ()) if isinstance(name, str)}
+    positions |= {at: at for at in range(count)}
     if unknown := [item for item in chosen if item not in positions]:
-        raise ValueError(f"categorical_features lists {unknown}, which X has neither as names nor as positions.")
-    return {positions[item] for item in chosen}
+        raise ValueError(f"{parameter} lists {unknown}, which X has neither as names nor as positions.")
+    return [positions[item] for item in chosen]
 
 
 def _warn_of_rounding(name: str) -> None:

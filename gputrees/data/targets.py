@@ -38,10 +38,10 @@ def read_weights(sample_weight: Any, row_count: int) -> Weights:
     return Weights(kept, weights[kept])
 
 
-def read_numbers(y: Any, row_count: int, kept: HostArray | None) -> HostArray:
+def read_numbers(y: Any, row_count: int, kept: HostArray | None, name: str = "y") -> HostArray:
     """Return a regressor's targets."""
-    targets = _as_floats(_read_target(y, row_count, kept), "y")
-    _require(np.abs(targets) <= LARGEST, targets, kept, f"y must be finite, not NaN, and within {LARGEST} of zero")
+    targets = _as_floats(_read_target(y, row_count, kept, name), name)
+    _require(np.abs(targets) <= LARGEST, targets, kept, f"{name} must be finite, not NaN, and within {LARGEST} of zero")
     return targets
 
 
@@ -69,10 +69,21 @@ def read_classes(y: Any, row_count: int, kept: HostArray | None) -> tuple[HostAr
     return classes, numbers
 
 
-def _read_target(y: Any, row_count: int, kept: HostArray | None) -> Column:
+def read_groups(ids: Any, name: str, row_count: int, kept: HostArray | None) -> HostArray:
+    """Return a number for each row, which depends only on the order of the distinct ids."""
+    labels = _read_target(ids, row_count, kept, name).as_labels()
+    _require(
+        labels.places >= 0, np.broadcast_to(np.nan, len(labels.places)), kept, f"{name} must have no missing value"
+    )
+    order = sorted(range(len(labels.distinct)), key=lambda at: label_order(labels.distinct[at]))
+    numbers: HostArray = np.argsort(order)[labels.places]
+    return numbers
+
+
+def _read_target(y: Any, row_count: int, kept: HostArray | None, name: str = "y") -> Column:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    column = _read_column(y, "y", row_count)
+    column = _read_column(y, name, row_count)
     return column if kept is None else column.take(kept)
 
 

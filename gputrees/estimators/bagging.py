@@ -17,14 +17,14 @@ from gputrees.estimators.base import parameters
 from gputrees.estimators.cart import CartClassifier, CartRegressor, attributes_of
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputrees.estimators.docstrings import with_shared_sections
-from gputrees.estimators.ensemble import Ensemble, OnDemand, Stage
-from gputrees.estimators.members import fit_member, member_prediction, select
+from gputrees.estimators.ensemble import Ensemble, Stage
+from gputrees.estimators.members import OnDemand, fit_member, in_fitted_order, member_prediction, select
 from gputrees.estimators.parameters import SHARE, Accepts, check_parameters, count_or_share, integer_from
 from gputrees.growth.direct.bags import subset_feature
 from gputrees.growth.direct.plan import Sampling
 from gputrees.model.trees import LEAF
 from gputrees.numerics.hashing import derive
-from gputrees_backends.arrays import activate_holder, to_host
+from gputrees_backends.arrays import activate_holder, move_beside, to_host
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, HostArray
 
@@ -58,7 +58,8 @@ class Bagging(Ensemble):
         return self._tree_class() if self.estimator is None else self.estimator
 
     def _is_batched(self) -> bool:
-        return type(self._template()) is self._tree_class
+        """A tree's class weights apply within its own sample, which a batch does not do."""
+        return type(self._template()) is self._tree_class and getattr(self._template(), "class_weight", None) is None
 
     def _takes_outputs(self) -> bool:
         return self._is_batched() or (
@@ -96,23 +97,20 @@ class Bagging(Ensemble):
             schema, data = self.schema_, self._in_fitted_order(data)
         stages = self._with_stage(outputs, self._sampling(len(outputs.targets), data.column_count), self._seed())
         stage, (kept, weights) = stages[-1], outputs.weights
-        targets = outputs.targets if outputs.classes is None else outputs.targets.astype(np.int64)
-        fits = (
-            delayed(fit_member)(
-                *(
-                    self.estimator,
-                    derive(stage.seed, member),
-                    data,
-                    kept,
-                    _features_of(stage, member, data.column_count),
-                ),
-                targets if len(outputs.sizes) > 1 else targets[:, 0],
-                *(stage.counts(member), None if self.bootstrap else weights),
+        # Labels, not their numbers, so that a member's class_weight means what it says.
+        targets = outputs.targets if outputs.classes is None else outputs.classes[0][outputs.targets.astype(np.intp)]
+        targets = targets if len(outputs.sizes) > 1 else targets[:, 0]
+
+        def job(member: int) -> Any:
+            features, rows = (
+                _features_of(stage, member, data.column_count),
+                (stage.counts(member), None if self.bootstrap else weights),
             )
-            for member in stage.members
-        )
+            return delayed(fit_member)(self.estimator, derive(stage.seed, member), data, kept, features, targets, *rows)
+
+        fits = map(job, stage.members)
         members = [*(self.estimators_ if len(stages) > 1 else ()), *Parallel(self.n_jobs)(fits)]
-        learned = {"_members_": members, "_stages_": stages} | attributes_of(outputs)
+        learned = {"_members_": members, "_stages_": stages, "estimator_": self._new_tree()} | attributes_of(outputs)
         if self.oob_score:
             predictions = self._out_of_bag(members, stages, data, outputs)
             learned |= self._out_of_bag_attributes(predictions, outputs, data.row_count)
@@ -121,7 +119,7 @@ class Bagging(Ensemble):
 
     def _out_of_bag(self, members: list[Any], stages: list[Stage], data: Input, outputs: Outputs) -> HostArray:
         totals, counts = np.zeros((len(outputs.targets), sum(outputs.sizes))), np.zeros((len(outputs.targets), 1))
-        kept, class_count = outputs.weights.kept, outputs.classes and outputs.sizes[0]
+        kept, classes = outputs.weights.kept, outputs.classes[0] if outputs.classes else None
         for stage in stages:
             for member in stage.members:
                 if len(rows := np.flatnonzero(stage.counts(member) == 0)):
@@ -129,25 +127,24 @@ class Bagging(Ensemble):
                         data, rows if kept is None else kept[rows], _features_of(stage, member, data.column_count)
                     )
                     with activate_holder(part):
-                        totals[rows] += to_host(member_prediction(members[member], part, class_count or None))
+                        totals[rows] += to_host(member_prediction(members[member], part, classes))
                     counts[rows] += 1
         with np.errstate(invalid="ignore"):
             return totals / counts
 
     def _in_fitted_order(self, data: Input) -> Input:
-        positions = np.array(self.schema_.positions(data, type(self).__name__))
-        return (
-            data if np.array_equal(positions, range(data.column_count)) else read_input(select(data, None, positions))
-        )
+        return in_fitted_order(data, self.schema_, type(self).__name__)
 
     def _mean_prediction(self, X: Any) -> Array:
         if "_members_" not in vars(self):
             return super()._mean_prediction(X)
-        data, class_count = self._in_fitted_order(read_input(X)), self._sizes()[0] if is_classifier(self) else None
+        data, classes = self._in_fitted_order(read_input(X)), vars(self).get("classes_")
+        if data.row_count == 0:
+            return move_beside(np.empty((0, sum(self._sizes()))), X)
         with activate_holder(X):
             parts = (select(data, None, self._features(member)) for member in range(len(self.estimators_)))
             pairs = zip(self.estimators_, parts, strict=True)
-            return sum(member_prediction(*pair, class_count) for pair in pairs) / len(self.estimators_)
+            return sum(member_prediction(*pair, classes) for pair in pairs) / len(self.estimators_)
 
     def _features(self, member: int) -> HostArray | None:
         return _features_of(self._stage_of(member), member, len(self.schema_.features))
@@ -236,4 +233,4 @@ class BaggingClassifier(CartClassifier, Bagging):
         return tags
 
     def _class_weight(self) -> Any:
-        return super()._class_weight() if self._is_batched() else None
+        return None

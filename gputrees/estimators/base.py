@@ -67,7 +67,6 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
     """The base of every estimator."""
 
     _own_parameters: ClassVar[dict[str, list[Accepts]]] = {}
-    _trees_are_equal: ClassVar[bool] = False  # each predicts the whole target
     schema_: Schema
     trees_: Trees
 
@@ -111,6 +110,10 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
         # A model from a GPU predicts the same on a machine without one.
         return choose_backend(self.device, self.n_jobs, X, table.row_count * passes, required=False), table
 
+    def _tree_weights(self) -> HostArray | None:
+        """Return how much each tree counts, if each predicts the whole target."""
+        return None
+
     def _other_importances(self) -> dict[str, HostArray | None]:
         """Return the kinds that only some estimators have; None for one that the fit did not measure."""
         return {}
@@ -133,7 +136,7 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
         if "trees_" not in vars(self):
             raise AttributeError(f"This {type(self).__name__} is not made of gputrees' trees, so has no importances.")
         if kind in KINDS:
-            return importances(self.trees_, len(self.schema_.features), kind, self._trees_are_equal)
+            return importances(self.trees_, len(self.schema_.features), kind, self._tree_weights())
         others = self._other_importances()
         if kind not in others:
             raise ValueError(f"kind must be one of {[*KINDS, *others]}; got {kind!r}.")

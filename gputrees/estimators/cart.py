@@ -2,25 +2,27 @@
 
 from contextlib import closing
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from array_api_compat import array_namespace
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from gputrees.data.binning import BinnedTable, bin_table
-from gputrees.data.inputs import Input
+from gputrees.data.inputs import Input, read_input
 from gputrees.data.outputs import Outputs, read_labels, read_values
 from gputrees.data.schema import Schema, learn_schema
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights, read_weights
 from gputrees.estimators.base import TreeEstimator, labels_beside, parameters
+from gputrees.estimators.constraints import read_constraints
+from gputrees.estimators.members import select
 from gputrees.estimators.parameters import resolve_settings
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.growth.direct import job
 from gputrees.growth.direct.plan import Plan, Sampling, Task, batch_size
 from gputrees.growth.direct.search import DirectSearch
-from gputrees.model.prediction import leaves_reached, raw_scores, summed_votes
+from gputrees.model.prediction import leaves_reached, raw_scores
 from gputrees.model.trees import Trees, join
 from gputrees_backends.arrays import activate_holder, move_beside
 from gputrees_backends.devices import choose_backend
@@ -29,6 +31,7 @@ from gputrees_backends.protocol import Array, Backend, HostArray
 CLASS_CRITERIA = {"gini": job.GINI, "entropy": job.ENTROPY, "log_loss": job.ENTROPY}
 VALUE_CRITERIA = {"squared_error": job.SQUARED_ERROR, "poisson": job.POISSON, "absolute_error": job.ABSOLUTE_ERROR}
 TYPICAL_DEPTH = 16
+MOST_SHARES = 1 << 24  # that `predict` holds at a time
 
 
 @parameters
@@ -44,6 +47,7 @@ class TreeParameters:
     max_leaf_nodes: int | None = None
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
     max_bins: int | None = None
     categorical_features: Any = "from_dtype"
 
@@ -62,7 +66,8 @@ class Fit(NamedTuple):
 class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
     """The hooks' defaults grow one tree on every row."""
 
-    _trees_are_equal: ClassVar[bool] = True
+    def _tree_weights(self) -> HostArray | None:
+        return np.ones(len(self.trees_))
 
     def _template(self) -> Any:
         """Return what holds the `TreeParameters`, `splitter` and `class_weight`."""
@@ -108,7 +113,7 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
         backend = choose_backend(self.device, self.n_jobs, X, work)
         outputs = self._read_outputs(y, data.row_count, read_weights(sample_weight, data.row_count))
         schema, table = self._read_table(data, outputs.weights.kept)
-        task, plan = self._task(outputs), self._plan(table.row_count, table.column_count)
+        task, plan = self._task(outputs), self._plan(table.row_count, schema, outputs)
         with backend.activate():
             binned = bin_table(backend, table, schema.category_counts, max_bins and int(max_bins))
             del table  # a frame's converted columns are no longer needed
@@ -123,10 +128,13 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
             raise ValueError('criterion="poisson" needs a y with no negative value and with a positive sum.')
         return Task(criterion, targets, sum(outputs.sizes), outputs.weights.values)
 
-    def _plan(self, row_count: int, feature_count: int) -> Plan:
-        tree, sampling = self._template(), self._sampling(row_count, feature_count)
+    def _plan(self, row_count: int, schema: Schema, outputs: Outputs) -> Plan:
+        tree, sampling = self._template(), self._sampling(row_count, len(schema.features))
+        constraints = read_constraints(tree.monotonic_cst, None, schema)
+        if constraints.directions.any() and (len(outputs.sizes) > 1 or outputs.sizes[0] > 2):
+            raise ValueError("monotonic_cst needs a y of one column and, for a classifier, of two classes.")
         limits = map(float, (tree.min_weight_fraction_leaf, tree.min_impurity_decrease, tree.ccp_alpha))
-        settings = resolve_settings(tree, row_count, sampling.features)
+        settings = resolve_settings(tree, row_count, sampling.features, constraints)
         return Plan(settings, sampling, tree.splitter == "random", self._seed(), *limits)
 
     def _grow(self, fit: Fit, wanted: range) -> list[Trees]:
@@ -146,10 +154,7 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
         trees = self.trees_
         backend, table = self._read_for_prediction(X, len(trees) * min(trees.depth, TYPICAL_DEPTH))
         with backend.activate():
-            if len(trees.votes):
-                totals = summed_votes(backend, self._predictor(), sum(self._sizes()), table)
-            else:
-                totals = raw_scores(backend, self._predictor(), np.zeros(1), table).T
+            totals = raw_scores(backend, self._predictor(), np.zeros(sum(self._sizes())), table).T
             totals /= len(trees)
         return move_beside(totals, X)
 
@@ -228,8 +233,14 @@ class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest labels, (n_samples,) or (n_samples, n_outputs): on X's device if they are numbers."""
+        self._require_fitted()
+        data, height = read_input(X), max(1, MOST_SHARES // sum(self._sizes()))
         with activate_holder(X):
-            return likeliest_labels(self._shares(X), self._classes(), X)
+            if data.row_count <= height:
+                return likeliest_labels(self._shares(X), self._classes(), X)
+            runs = np.split(np.arange(data.row_count), range(height, data.row_count, height))
+            parts = [self.predict(select(data, rows, None)) for rows in runs]
+            return array_namespace(*parts).concat(parts)
 
 
 def likeliest_labels(shares: list[Array], classes: list[HostArray], X: Any) -> Array:

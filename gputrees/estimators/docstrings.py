@@ -4,7 +4,7 @@ import inspect
 import re
 from typing import TypeVar
 
-Estimator = TypeVar("Estimator", bound=type)
+Documented = TypeVar("Documented")
 
 SECTIONS = {
     "shape parameters": """\
@@ -16,6 +16,9 @@ min_samples_split : int or float
     The fewest rows in a node that is split. A float is a share of the rows.
 max_features : int, float, "sqrt", "log2" or None
     How many features are drawn for each node. A float is a share of them; None is all.
+monotonic_cst : dict, list or None
+    For features by name or position, or for each in turn: 1 if the prediction may only rise with it, -1 if it may
+    only fall, and 0 for neither. A classifier needs two classes, and constrains the second's probability.
 max_bins : int or None
     The most bins for a numeric feature, besides the one for missing values. None gives each value its own.
 categorical_features : list, "from_dtype" or None
@@ -31,18 +34,61 @@ n_jobs : int or None
 verbose : bool or None
     Whether to show a progress bar. None shows it in a terminal or notebook once a fit has run for two seconds.""",
     "boosting parameters": """\
-n_estimators : int
-    The number of boosting rounds.
-learning_rate : float
+n_estimators : int or "auto"
+    The number of rounds. "auto" finds it on held-out rows, and also makes the other "auto" parameters follow the
+    table's size; with a number they give textbook boosting. `parameters_` has what they became.
+learning_rate : float or "auto"
     Shrinks each tree's leaves.
 min_samples_leaf : int, float or "auto"
-    The fewest rows in a leaf. A float is a share of the rows; "auto" is a twentieth of them, from 1 up to 20.
-l2_regularization : float
+    The fewest rows in a leaf. A float is a share of the rows.
+min_child_weight : float
+    The least sum of weighted hessians in a leaf.
+min_weight_fraction_leaf : float
+    The same, as a share of that of all the rows.
+min_split_gain : float
+    What a split must gain: twice the fall in the summed loss, to second order.
+l1_regularization : float
+    Taken from the size of a leaf's sum of weighted gradients.
+l2_regularization : float or "auto"
     Added to a leaf's sum of weighted hessians.
-subsample : float
-    The chance that a row takes part in a round.
+max_delta_step : float or None
+    The furthest that a leaf moves a raw score, before the learning rate.
+subsample : float or "auto"
+    The chance that a row takes part in a tree.
+colsample_bytree : float
+    The share of the features that a tree may use. `max_features` draws among them.
+num_parallel_tree : int
+    Each round averages a forest of this many trees, which differ by their sampling.
+interaction_cst : list of lists, "pairwise", "no_interactions" or None
+    The features, by name or position, that may share a path. Those not listed make one more group.
+init : "zero" or None
+    The raw scores before the first round. None is the best constant.
+early_stopping : bool or "auto"
+    Whether to stop when the validation score no longer improves, and keep the best round. "auto" does if
+    `n_iter_no_change` is set, or if `X_val` is given and `n_estimators` is "auto". False holds out no rows.
+n_iter_no_change : int or None
+    Stop after this many rounds without improvement. None is 10, or 30 if `n_estimators` is "auto".
+validation_fraction : float
+    The share of the rows that early stopping holds out if there is no `X_val`.
+scoring : "loss", str or callable
+    The score of a round: the negated loss, or a scikit-learn scorer.
+tol : float
+    The least rise in the score that counts as an improvement.
+warm_start : bool
+    Keep the rounds so far, and add to them up to `n_estimators`.
 {shape parameters}
 {running parameters}""",
+    "boosting fit": """\
+X : frame or array of shape (n_samples, n_features)
+    A pandas, Polars or Arrow frame, or a NumPy or CuPy array. Text and missing values need no preparation.
+y : array-like of shape (n_samples,)
+    The targets. A regressor takes several columns.
+sample_weight : array-like of shape (n_samples,), default=None
+    Non-negative weights. Rows of weight zero are dropped.
+X_val, y_val, sample_weight_val : default=None
+    Rows to score after each round.
+callback : callable, default=None
+    Called after each round with a record of `rounds`, `train_score` and `validation_score`. True stops the fit.""",
     "tree parameters": """\
 min_samples_leaf : int or float
     The fewest distinct rows in a leaf. A float is a share of the rows.
@@ -89,6 +135,21 @@ bootstrap_features : bool
     Whether those are drawn with replacement.
 {ensemble parameters}
 {running parameters}""",
+    "adaboost parameters": """\
+n_estimators : int
+    The most members. The fit ends early at one that is perfect, or no better than chance.
+learning_rate : float
+    Multiplies each member's weight, and so the change in the rows' weights.
+resample : bool or "auto"
+    Whether a member gets rows drawn by their weights, and not the weights. "auto" draws for regression, and for an
+    estimator that takes no `sample_weight`.
+{running parameters}""",
+    "adaboost attributes": """\
+estimators_ : sequence of estimators
+    The fitted members. Trees are made on demand.
+estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
+    Each member's weight and weighted error; 0 and 1 after an early end.
+{attributes}""",
     "attributes": """\
 trees_ : Trees
     The fitted trees, as flat host arrays.
@@ -109,6 +170,10 @@ n_estimators_ : int
     The number of rounds fitted.
 n_trees_per_iteration_ : int
     The number of trees in a round.
+parameters_ : dict
+    What each parameter that may be "auto" was.
+train_score_, validation_score_ : ndarray
+    With validation rows or a callback: the score before the first round and after each. Higher is better.
 {attributes}""",
     "ensemble attributes": """\
 estimators_ : sequence of estimators
@@ -139,7 +204,7 @@ def _filled(text: str) -> str:
     return re.sub(r"^\{([\w ]+)\}$", lambda found: _filled(SECTIONS[found[1]]), text, flags=re.MULTILINE)
 
 
-def with_shared_sections(estimator: Estimator) -> Estimator:
-    """Fill in each line of a class's docstring that names a section in braces."""
+def with_shared_sections(estimator: Documented) -> Documented:
+    """Fill in each line of a docstring that names a section in braces."""
     estimator.__doc__ = _filled(inspect.cleandoc(estimator.__doc__ or ""))
     return estimator

@@ -1,10 +1,13 @@
 """What forests and bagging share: many trees on sampled rows, a warm start, and out-of-bag estimates."""
 
-from collections.abc import Callable, Sequence
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
 from gputrees.data.inputs import Input
@@ -12,8 +15,9 @@ from gputrees.data.outputs import Outputs
 from gputrees.data.schema import Schema
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights
-from gputrees.estimators.base import parameters
+from gputrees.estimators.base import MOST_ROWS, parameters
 from gputrees.estimators.cart import Cart, Fit, likeliest_labels, split_by_output
+from gputrees.estimators.members import OnDemand, tree_of
 from gputrees.estimators.parameters import count_or_share
 from gputrees.growth.direct.out_of_bag import estimate
 from gputrees.growth.direct.plan import Sampling, counts_drawn
@@ -30,6 +34,7 @@ class Stage(NamedTuple):
     seed: int
     row_count: int  # that were kept
     weights: Weights
+    fingerprint: tuple[int, int | None]  # of the targets and the bins
 
     def counts(self, member: int) -> HostArray:
         """Return how often a member drew each of the kept rows."""
@@ -40,21 +45,6 @@ class Stage(NamedTuple):
         return np.repeat(
             np.arange(self.row_count) if self.weights.kept is None else self.weights.kept, self.counts(member)
         )
-
-
-class OnDemand(Sequence[Any]):
-    """A list whose items are made when they are asked for."""
-
-    def __init__(self, count: int, make: Callable[[int], Any]) -> None:
-        self._places, self._make = range(count), make
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return list(map(self._make, self._places[index]))
-        return self._make(self._places[index])
 
 
 @parameters
@@ -88,6 +78,8 @@ class Ensemble(Cart):
 
     def _sampling(self, row_count: int, feature_count: int) -> Sampling:
         draws = count_or_share(self.max_samples, row_count)
+        if draws > MOST_ROWS:
+            raise ValueError(f"max_samples={self.max_samples} is over the limit of {MOST_ROWS} rows.")
         if draws > row_count and not self.bootstrap:
             raise ValueError(f"max_samples={draws} is more than the {row_count} rows, so it needs bootstrap=True.")
         if self.oob_score and draws == row_count and not self.bootstrap:
@@ -103,17 +95,22 @@ class Ensemble(Cart):
         """Return the stages so far, and this fit's."""
         stages = self._kept_stages()
         chances = outputs.weights._replace(values=outputs.weights.values if sampling.replace else None)
-        new = Stage(self._trees_wanted(), sampling, seed, len(outputs.targets), chances)
+        fingerprint = (
+            zlib.crc32(np.ascontiguousarray(outputs.targets).data),
+            getattr(self._template(), "max_bins", None),
+        )
+        new = Stage(self._trees_wanted(), sampling, seed, len(outputs.targets), chances, fingerprint)
         if stages and outputs.sizes != self._sizes():
             raise ValueError(f"With warm_start, y must have the {len(self._sizes())} outputs that it had before.")
         if self.oob_score and not all(_draws_alike(stage, new) for stage in stages):
-            raise ValueError("With warm_start, oob_score needs the same rows, weights and sampling in every fit.")
+            raise ValueError("With warm_start, oob_score needs the same rows, weights, bins and sampling in every fit.")
         return [*stages, new]
 
     def _learned(self, fit: Fit, grown: list[Trees], row_count: int) -> dict[str, Any]:
         stages = self._with_stage(fit.outputs, fit.plan.sampling, fit.plan.seed)
         trees = join([self.trees_, *grown] if len(stages) > 1 else grown)
-        learned = {"trees_": trees, "_stages_": stages}
+        learned = {"trees_": trees, "_stages_": stages, "estimator_": self._new_tree()}
+        learned["max_features_"] = fit.plan.settings.features_drawn
         if not self.oob_score:
             return learned
         keyed = prepare_keyed(trees, fit.schema.category_counts, self.n_jobs)
@@ -132,6 +129,9 @@ class Ensemble(Cart):
             name, metric, shaped = "oob_prediction_", r2_score, everywhere
         else:
             name, metric = "oob_decision_function_", accuracy_score
+            if unscored := np.concatenate(classes)[np.setdiff1d(outputs.targets, truth).astype(np.intp)].tolist():
+                message = f"Every member drew every row of the classes {unscored[:10]}, so oob_score_ leaves them out."
+                warnings.warn(f"{message} Lower max_samples, or use class_weight='balanced_subsample'.", stacklevel=2)
             shaped = np.zeros((row_count, max(sizes), len(sizes)))
             for output, shares in enumerate(split_by_output(everywhere, sizes)):
                 shaped[:, : sizes[output], output] = shares
@@ -154,10 +154,19 @@ class Ensemble(Cart):
         raise NotImplementedError
 
     def _member(self, member: int) -> Any:
-        tree = self._new_tree().set_params(device=self.device, n_jobs=self.n_jobs)
-        shared = {name: value for name, value in vars(self).items() if name in SHARED_WITH_MEMBERS}
-        vars(tree).update(shared, trees_=self.trees_.part(member, member + 1))
-        return tree
+        return tree_of(self, clone(vars(self)["estimator_"]), member)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
 
     @property
     def estimators_(self) -> Sequence[Any]:
@@ -168,15 +177,11 @@ class Ensemble(Cart):
         return OnDemand(self._stages()[-1].members.stop, lambda member: self._stage_of(member).rows(member))
 
 
-SHARED_WITH_MEMBERS = {
-    *("schema_", "device_", "n_features_in_", "feature_names_in_"),
-    *("n_outputs_", "classes_", "n_classes_"),
-}
-
-
 def _draws_alike(one: Stage, other: Stage) -> bool:
     pairs: Any = zip(one.weights, other.weights, strict=True)
-    return one[1:4] == other[1:4] and all(np.array_equal(*pair) for pair in pairs)
+    return (
+        one[1:4] == other[1:4] and one.fingerprint == other.fingerprint and all(np.array_equal(*pair) for pair in pairs)
+    )
 
 
 def _all_outputs_right(truth: HostArray, predicted: HostArray) -> float:

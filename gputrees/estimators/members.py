@@ -1,5 +1,6 @@
-"""Fits and asks the members of a bagging ensemble that are not grown in batches. Data stays in its own container."""
+"""An ensemble's members as estimators of their own: making, fitting and asking them. Data stays in its container."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,9 +9,42 @@ from array_api_compat import array_namespace
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from gputrees.data.inputs import Input
+from gputrees.data.inputs import Input, read_input
+from gputrees.data.schema import Schema
 from gputrees_backends.arrays import activate_holder, move_beside, to_host
 from gputrees_backends.protocol import Array, HostArray
+
+SHARED_WITH_MEMBERS = {
+    *("schema_", "device_", "n_features_in_", "feature_names_in_"),
+    *("n_outputs_", "classes_", "n_classes_", "max_features_"),
+}
+
+
+class OnDemand(Sequence[Any]):
+    """A list whose items are made when they are asked for."""
+
+    def __init__(self, count: int, make: Callable[[int], Any]) -> None:
+        self._places, self._make = range(count), make
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(map(self._make, self._places[index]))
+        return self._make(self._places[index])
+
+
+def tree_of(ensemble: Any, tree: Any, number: int) -> Any:
+    """Make an unfitted tree into one of an ensemble's."""
+    shared = {name: value for name, value in vars(ensemble).items() if name in SHARED_WITH_MEMBERS}
+    vars(tree).update(shared, trees_=ensemble.trees_.part(number, number + 1))
+    return tree.set_params(device=ensemble.device, n_jobs=ensemble.n_jobs)
+
+
+def in_fitted_order(data: Input, schema: Schema, reader: str) -> Input:
+    positions = np.array(schema.positions(data, reader))
+    return data if np.array_equal(positions, range(data.column_count)) else read_input(select(data, None, positions))
 
 
 def select(data: Input, rows: HostArray | None, features: HostArray | None) -> Any:
@@ -31,6 +65,10 @@ def select(data: Input, rows: HostArray | None, features: HostArray | None) -> A
     return part
 
 
+def _beside(y: HostArray, data: Input) -> Array:
+    return move_beside(y, data.source) if y.dtype.kind in "biuf" else y
+
+
 def fit_member(
     template: Any,
     seed: int,
@@ -47,26 +85,29 @@ def fit_member(
     member.set_params(**{name: (seed + offset) % 2**31 for offset, name in enumerate(seeded)})
     if has_fit_parameter(member, "sample_weight"):
         given = move_beside(counts * (1.0 if weights is None else weights), data.source)
-        return member.fit(select(data, kept, features), move_beside(y, data.source), sample_weight=given)
+        return member.fit(select(data, kept, features), _beside(y, data), sample_weight=given)
     if weights is not None:
         raise ValueError(f"{type(member).__name__} takes no sample_weight, so weights need bootstrap=True.")
     drawn = np.repeat(np.arange(len(counts)), counts)
-    return member.fit(
-        select(data, drawn if kept is None else kept[drawn], features), move_beside(y[drawn], data.source)
-    )
+    return member.fit(select(data, drawn if kept is None else kept[drawn], features), _beside(y[drawn], data))
 
 
-def member_prediction(member: Any, X: Any, class_count: int | None) -> Array:
+def answers_of(member: Any, X: Any, classes: HostArray | None) -> HostArray:
+    """Return a member's values or class numbers, on the host."""
+    predicted = np.ravel(to_host(member.predict(X)))
+    return (predicted if classes is None else np.searchsorted(classes, predicted)).astype(np.float64)
+
+
+def member_prediction(member: Any, X: Any, classes: HostArray | None) -> Array:
     """Return a float64 table on X's device: a row's values, or its share for each of the ensemble's classes."""
-    has_shares = class_count is not None and hasattr(member, "predict_proba")
-    answer = move_beside(member.predict_proba(X) if has_shares else member.predict(X), X)
+    if classes is not None and not hasattr(member, "predict_proba"):
+        return move_beside(1.0 * (answers_of(member, X, classes)[:, None] == np.arange(len(classes))), X)
+    answer = move_beside(member.predict(X) if classes is None else member.predict_proba(X), X)
     xp = array_namespace(answer)
     answer = xp.astype(xp.reshape(answer, (answer.shape[0], -1)), xp.float64)
-    if class_count is None:
+    if classes is None:
         return answer
-    if not has_shares:
-        return xp.astype(answer == move_beside(np.arange(float(class_count)), X), xp.float64)
     # The member may have drawn no row of some classes. Those read a last column of zeros.
-    places = np.full(class_count, answer.shape[1])
-    places[to_host(member.classes_).astype(np.intp)] = np.arange(answer.shape[1])
+    places = np.full(len(classes), answer.shape[1])
+    places[np.searchsorted(classes, to_host(member.classes_))] = np.arange(answer.shape[1])
     return xp.take(xp.concat([answer, xp.zeros_like(answer[:, :1])], axis=1), move_beside(places, X), axis=1)

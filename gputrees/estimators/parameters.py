@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputrees.growth.constraints import Constraints
 from gputrees.growth.settings import Settings
 from gputrees_backends.devices import DEVICE_NAME
 
@@ -40,13 +41,19 @@ def _is_class_weights(value: Any) -> bool:
     return isinstance(value, Mapping) and all(NOT_NEGATIVE.test(weight) for weight in value.values())
 
 
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
 FLAG = Accepts("a boolean", lambda value: isinstance(value, bool | np.bool_))
 NOT_NEGATIVE = number("a finite number from 0 up", lambda value: 0 <= value < math.inf)
+POSITIVE = number("a finite number above 0", lambda value: 0 < value < math.inf)
+LEVEL = number("a number between 0 and 1", lambda value: 0 < value < 1)
 NONE = Accepts("None", lambda value: value is None)
 SHARE = number("a float in (0, 1]", lambda value: not _is_integer(value) and 0 < value <= 1)
 ACCEPTED: dict[str, list[Accepts]] = {
     "n_estimators": [integer_from(1)],
-    "learning_rate": [number("a finite number above 0", lambda value: 0 < value < math.inf)],
+    "learning_rate": [POSITIVE],
     "max_depth": [integer_from(1), NONE],
     "max_leaf_nodes": [integer_from(2), NONE],
     "min_samples_split": [integer_from(2), SHARE],
@@ -71,15 +78,41 @@ ACCEPTED: dict[str, list[Accepts]] = {
     ],
     "oob_score": [FLAG, Accepts("a metric", callable)],
     "warm_start": [FLAG],
+    "l1_regularization": [NOT_NEGATIVE],
+    "min_child_weight": [NOT_NEGATIVE],
+    "min_split_gain": [NOT_NEGATIVE],
+    "max_delta_step": [POSITIVE, NONE],
+    "colsample_bytree": [number("a number in (0, 1]", lambda value: 0 < value <= 1)],
+    "num_parallel_tree": [integer_from(1)],
+    "monotonic_cst": [Accepts("a dict or a list of -1, 0 and 1", _is_collection), NONE],
+    "interaction_cst": [
+        Accepts("a list of lists of features", _is_collection),
+        *any_of("pairwise", "no_interactions"),
+        NONE,
+    ],
+    "init": [exactly("zero"), NONE],
+    "early_stopping": [Accepts("a boolean", lambda value: isinstance(value, bool)), exactly("auto")],
+    "n_iter_no_change": [integer_from(1), NONE],
+    "validation_fraction": [LEVEL],
+    "scoring": [Accepts("'loss', a scorer or its name", lambda value: isinstance(value, str) or callable(value))],
+    "tol": [NOT_NEGATIVE],
+    "quantile": [
+        LEVEL,
+        Accepts(
+            "a list of those", lambda value: _is_collection(value) and len(value) > 0 and all(map(LEVEL.test, value))
+        ),
+        NONE,
+    ],
+    "alpha": [LEVEL],
+    "power": [number("a number from 1 to 2", lambda value: 1 <= value <= 2)],
+    "vector_leaves": [FLAG, exactly("auto")],
+    "ndcg_at": [integer_from(1)],
     "l2_regularization": [NOT_NEGATIVE],
     "subsample": [number("a number in (0, 1]", lambda value: 0 < value <= 1)],
     "max_features": [integer_from(1), SHARE, exactly("sqrt"), exactly("log2"), NONE],
     "max_bins": [integer_from(2), NONE],
     "categorical_features": [
-        Accepts(
-            "a list of names, positions or flags",
-            lambda value: isinstance(value, Iterable) and not isinstance(value, str | bytes),
-        ),
+        Accepts("a list of names, positions or flags", _is_collection),
         exactly("from_dtype"),
         NONE,
     ],
@@ -107,19 +140,21 @@ def check_parameters(values: Mapping[str, Any], own: Mapping[str, list[Accepts]]
             raise ValueError(f"{name} must be {', or '.join(choice.wording for choice in choices)}; got {value!r}.")
 
 
-def resolve_settings(estimator: Any, row_count: int, feature_count: int) -> Settings:
+def resolve_settings(estimator: Any, row_count: int, feature_count: int, constraints: Constraints) -> Settings:
     """Turn an estimator's shares and words into counts, as scikit-learn does."""
 
     def rows(value: Any) -> int:
         return int(value) if _is_integer(value) else math.ceil(value * row_count)
 
-    leaf = estimator.min_samples_leaf
+    per_tree = count_or_share(float(getattr(estimator, "colsample_bytree", 1.0)), feature_count)
     return Settings(
         max_depth=estimator.max_depth and int(estimator.max_depth),
         max_leaf_nodes=estimator.max_leaf_nodes and int(estimator.max_leaf_nodes),
         min_samples_split=rows(estimator.min_samples_split),
-        min_samples_leaf=min(20, max(1, row_count // 20)) if isinstance(leaf, str) else rows(leaf),
-        features_drawn=_features_drawn(estimator.max_features, feature_count),
+        min_samples_leaf=rows(estimator.min_samples_leaf),
+        features_drawn=_features_drawn(estimator.max_features, per_tree),
+        features_per_tree=per_tree,
+        constraints=constraints,
         subsample=float(getattr(estimator, "subsample", 1.0)),
     )
 

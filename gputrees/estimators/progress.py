@@ -13,25 +13,25 @@ def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def rounds_with_progress(count: int, verbose: int | None) -> Generator[int, None, None]:
+def rounds_with_progress(count: int, verbose: int | None, title: str = "Fitting") -> Generator[int, None, None]:
     """Yield range(count). The bar shows if `verbose`, or if that is None, once a watched fit proves long."""
     wanted = _is_watched() if verbose is None else bool(verbose)
     due = time.monotonic() + (QUIET_SECONDS if verbose is None else 0.0)
     for done in range(count):
         if wanted and time.monotonic() >= due:
-            yield from _with_bar(done, count)
+            yield from _with_bar(done, count, title)
             return
         yield done
 
 
-def _with_bar(first: int, count: int) -> Generator[int, None, None]:
+def _with_bar(first: int, count: int, title: str) -> Generator[int, None, None]:
     from rich import console, progress  # slow to import, and most fits never need it
 
     # As plain text, the bar needs no widgets in a notebook.
     notebook = "ipykernel" in sys.modules
     screen = console.Console(file=sys.stdout if notebook else sys.stderr, force_jupyter=False)
     columns: list[Any] = [
-        "Fitting",
+        title,
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),

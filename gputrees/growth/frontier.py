@@ -1,9 +1,10 @@
 """Formulas that write the node table, whichever way splits are found."""
 
-from gputrees.growth.fields import KEY
+from gputrees.growth.fields import HIGH, KEY, LOW
 from gputrees.model.routing import BY_SET, LEAF_BOUND, MISSING_RIGHT, pack_link
+from gputrees.numerics.elementary import INFINITY
 from gputrees.numerics.hashing import derive
-from gputrees_backends.formulas import Ints, IntTable
+from gputrees_backends.formulas import Ints, IntTable, float_bits
 from gputrees_backends.layout import (
     BOUND,
     BUILD,
@@ -34,6 +35,8 @@ def _start_node(node: Ints, index: int, tree: int, position: int, key: int) -> N
     node[START] = position
     node[END] = position
     node[KEY] = key
+    node[LOW] = float_bits(-INFINITY)
+    node[HIGH] = float_bits(INFINITY)
     node[OPEN] = 1
     node[SOURCE] = BUILD
 

@@ -1,9 +1,19 @@
 """Formulas that decide which rows a tree sees and which features a node may split on."""
 
-from gputrees.growth.fields import COUNT_BITS, FEATURE_COUNT, FEATURES_DRAWN, KEY, LEAST_SPLIT_ROWS, SAMPLE_BOUND
+from gputrees.growth.constraints import may_interact
+from gputrees.growth.fields import (
+    COUNT_BITS,
+    FEATURE_COUNT,
+    FEATURES_DRAWN,
+    FEATURES_PER_TREE,
+    KEY,
+    LEAST_SPLIT_ROWS,
+    SAMPLE_BOUND,
+    UP,
+)
 from gputrees.numerics.hashing import UNIFORM_BITS, derive, shuffled, uniform
 from gputrees_backends.formulas import Ints
-from gputrees_backends.layout import MASS
+from gputrees_backends.layout import MASS, NODE_FIELDS
 
 # What a key is used for. A node's key gives its children's by their side, 0 or 1.
 FOR_FEATURES = 2
@@ -27,8 +37,13 @@ def in_sample(sample_key: int, row: int, rules: Ints) -> bool:
 
 
 def considers(node: Ints, feature: int, rules: Ints) -> bool:
-    if not may_split(node[MASS], rules):
-        return False
-    if rules[FEATURES_DRAWN] == rules[FEATURE_COUNT]:
-        return True
-    return shuffled(derive(node[KEY], FOR_FEATURES), feature, rules[FEATURE_COUNT]) < rules[FEATURES_DRAWN]
+    place = feature
+    if rules[FEATURES_PER_TREE] < rules[FEATURE_COUNT]:
+        root = 0
+        while node[root + UP] != 0:
+            root -= node[root + UP] * NODE_FIELDS
+        place = shuffled(derive(node[root + KEY], FOR_SUBSETS), feature, rules[FEATURE_COUNT])
+    if place < rules[FEATURES_PER_TREE] and rules[FEATURES_DRAWN] < rules[FEATURES_PER_TREE]:
+        place = shuffled(derive(node[KEY], FOR_FEATURES), place, rules[FEATURES_PER_TREE])
+    allowed = may_interact(node, feature, rules)
+    return place < rules[FEATURES_DRAWN] and allowed and may_split(node[MASS], rules)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gputrees.growth import fields
+from gputrees.growth.constraints import Constraints
 from gputrees.numerics.hashing import UNIFORM_BITS
 from gputrees_backends.protocol import HostArray
 
@@ -19,6 +20,8 @@ class Settings:
     min_samples_leaf: int
     features_drawn: int
     subsample: float
+    features_per_tree: int
+    constraints: Constraints
 
     def deepest(self, row_count: int) -> int:
         """A tree of n leaves is less than n deep."""
@@ -34,4 +37,7 @@ class Settings:
         rules[fields.FEATURE_COUNT] = feature_count
         rules[fields.FEATURES_DRAWN] = self.features_drawn
         rules[fields.SAMPLE_BOUND] = int(self.subsample * 2**UNIFORM_BITS)
-        return rules
+        rules[fields.FEATURES_PER_TREE] = self.features_per_tree
+        words = self.constraints.words()
+        rules[fields.MOST_ON_PATH], rules[fields.GROUP_WORDS] = self.constraints.most_on_path, words.shape[1]
+        return np.concatenate([rules, self.constraints.directions, words.ravel()])

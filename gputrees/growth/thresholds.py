@@ -38,6 +38,9 @@ def threshold_between(column: Ints, edges: Floats, low: int, high: int) -> Thres
 
 
 def value_between(edges: Floats, low: int, high: int, share: float) -> float:
+    """Infinities are left out of the range, or every draw would fall on one."""
+    low += int(edges[low - 1] == -INFINITY and low + 1 < high)
+    high -= int(edges[high - 1] == INFINITY)
     return between(edges[low - 1], edges[high - 1], share)
 
 

@@ -1,6 +1,6 @@
-"""The log loss. Two classes share one raw score, the log odds; any other number have one each, under softmax.
+"""The log loss and the exponential loss. Targets are class numbers, as floats.
 
-Targets are class numbers, as floats.
+Two classes share one raw score, the log odds; any other number have one each, under softmax.
 """
 
 from collections.abc import Callable
@@ -8,23 +8,39 @@ from collections.abc import Callable
 import numpy as np
 
 from gputrees.losses.base import Derivatives, Loss, uncoupled
-from gputrees.numerics.elementary import exp, log
+from gputrees.numerics.elementary import clamp, exp, log
 from gputrees.numerics.sums import stable_sum
 from gputrees_backends.formulas import Floats, FloatTable
 from gputrees_backends.protocol import HostArray, Objective
 
 LONGEST_STEP = 10.0
+HUGE_MARGIN = 100.0
 
 
 def sigmoid(score: float) -> float:
     return 1.0 / (1.0 + exp(-score))
 
 
-def derive_binary(score: float, target: float, output: int, outputs: int, shared: float) -> Derivatives:
+def derive_binary(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
     # Working from the smaller probability keeps confident rows precise, for either class.
     smaller = sigmoid(-abs(score))
     gradient = (1.0 - target) - smaller if score > 0.0 else smaller - target
     return Derivatives(gradient, smaller * (1.0 - smaller))
+
+
+def measure_binary(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
+    against = score if target == 0.0 else -score
+    return Derivatives((against if against > 0.0 else 0.0) + log(1.0 + exp(-abs(score))), 0.0)
+
+
+def derive_exponential(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
+    against = 1.0 - 2.0 * target
+    loss = exp(clamp(against * score, -HUGE_MARGIN, HUGE_MARGIN))
+    return Derivatives(against * loss, loss)
+
+
+def measure_exponential(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
+    return Derivatives(derive_exponential(score, target, output, shared, constant).mass, 0.0)
 
 
 def log_sum_exp(scores: Floats, step: int, outputs: int) -> float:
@@ -37,12 +53,14 @@ def log_sum_exp(scores: Floats, step: int, outputs: int) -> float:
     return peak + log(total)
 
 
-def derive_softmax(score: float, target: float, output: int, outputs: int, shared: float) -> Derivatives:
+def derive_softmax(score: float, target: float, output: int, shared: float, redundancy: float) -> Derivatives:
     probability = exp(score - shared)
-    # Friedman's factor K / (K - 1) allows for the K scores having only K - 1 degrees of freedom.
-    redundancy = float(outputs) / float(max(outputs - 1, 1))
     gradient = probability - 1.0 if target == float(output) else probability
     return Derivatives(gradient, redundancy * probability * (1.0 - probability))
+
+
+def measure_softmax(score: float, target: float, output: int, shared: float, redundancy: float) -> Derivatives:
+    return Derivatives(shared - score if target == float(output) else 0.0, 0.0)
 
 
 def binary_probabilities(row: int, scores: FloatTable, probabilities: FloatTable, classes: int) -> None:
@@ -59,9 +77,9 @@ def softmax_probabilities(row: int, scores: FloatTable, probabilities: FloatTabl
         shares[output] = exp(shares[output] - normaliser)
 
 
-def log_shares(targets: HostArray, weights: HostArray | None) -> list[float]:
+def log_shares(targets: HostArray, weights: HostArray | None, class_count: int) -> list[float]:
     classes = targets.astype(np.intp)
-    totals = [float(count) for count in np.bincount(classes)]
+    totals = [float(count) for count in np.bincount(classes, minlength=class_count)]
     if weights is not None:
         totals = [stable_sum(weights[classes == number]) for number in range(len(totals))]
     everything = stable_sum(np.array(totals))
@@ -69,17 +87,23 @@ def log_shares(targets: HostArray, weights: HostArray | None) -> list[float]:
     return [log(max(total, everything / len(classes))) - log(everything) for total in totals]
 
 
-def log_odds(targets: HostArray, weights: HostArray | None) -> list[float]:
-    negative, positive = log_shares(targets, weights)
-    return [positive - negative]
+def log_loss(targets: HostArray, weights: HostArray | None, classes: int) -> Loss:
+    shares = log_shares(targets, weights, classes)
+    if classes == 2:
+        formulas = Objective(uncoupled, derive_binary), Objective(uncoupled, measure_binary)
+        return Loss(*formulas, (shares[1] - shares[0],), (0.0,), LONGEST_STEP)
+    # Friedman's factor allows for the K scores having only K - 1 degrees of freedom.
+    redundancy = classes / max(classes - 1, 1)
+    formulas = Objective(log_sum_exp, derive_softmax), Objective(log_sum_exp, measure_softmax)
+    return Loss(*formulas, tuple(shares), (redundancy,) * classes, LONGEST_STEP)
 
 
-BINARY = Loss(Objective(uncoupled, derive_binary), log_odds, LONGEST_STEP)
-SOFTMAX = Loss(Objective(log_sum_exp, derive_softmax), log_shares, LONGEST_STEP)
-
-
-def log_loss_for(classes: int) -> Loss:
-    return BINARY if classes == 2 else SOFTMAX
+def exponential(targets: HostArray, weights: HostArray | None, classes: int) -> Loss:
+    """Its raw score is half the log odds."""
+    if classes != 2:
+        raise ValueError(f"loss='exponential' needs two classes, but y has {classes}. Use 'log_loss'.")
+    formulas = Objective(uncoupled, derive_exponential), Objective(uncoupled, measure_exponential)
+    return Loss(*formulas, (log_loss(targets, weights, 2).start[0] / 2,), (0.0,))
 
 
 def link_for(classes: int) -> Callable[[int, FloatTable, FloatTable, int], None]:

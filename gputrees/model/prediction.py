@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gputrees.data.tables import Table
-from gputrees.model.predictor import Predictor
+from gputrees.model.predictor import NO_VOTES, Predictor
 from gputrees.model.votes import add_votes
 from gputrees_backends.protocol import Array, Backend, HostArray, Walk
 
@@ -24,7 +24,7 @@ def walk_on(backend: Backend, walk: Walk) -> Walk:
     return Walk(steps, values, roots, sets, walk.depth)
 
 
-def _coded_blocks(backend: Backend, predictor: Predictor, table: Table, width: int) -> Iterator[tuple[slice, Array]]:
+def coded_blocks(backend: Backend, predictor: Predictor, table: Table, width: int) -> Iterator[tuple[slice, Array]]:
     xp = backend.xp
     columns, edges = backend.receive(predictor.columns), backend.receive(predictor.edges)
     for rows, block in table.blocks(backend, width):
@@ -33,13 +33,63 @@ def _coded_blocks(backend: Backend, predictor: Predictor, table: Table, width: i
         yield rows, codes
 
 
-def raw_scores(backend: Backend, predictor: Predictor, start: HostArray, table: Table) -> Array:
-    """Return (outputs, rows) scores: `start`, plus each tree's leaf in order. Tree t adds to output t % outputs."""
-    walk = walk_on(backend, predictor.walk)
-    scores = constant_scores(backend, start, table.row_count)
-    for rows, codes in _coded_blocks(backend, predictor, table, 1):
+def _add_block(
+    backend: Backend, predictor: Predictor, walk: Walk, votes: Array, codes: Array, scores: Array, rows: slice
+) -> None:
+    if not predictor.has_votes:
         backend.add_trees(predictor.routing, walk, codes, scores[:, rows])
-    return scores
+        return
+    count = walk.roots.shape[0]
+    ballots = _zeros(backend, count, codes.shape[1])
+    backend.add_trees(predictor.routing, walk, codes, ballots)
+    backend.each(add_votes, codes.shape[1], ballots, count, votes, scores[rows, :], cost=3 * count)
+
+
+def row_major(backend: Backend, table: Array) -> Array:
+    copy = backend.xp.empty(table.shape, dtype=table.dtype, device=backend.device)
+    copy[...] = table
+    return copy
+
+
+def add_leaves(backend: Backend, predictor: Predictor, table: Table, scores: Array) -> Array:
+    """Return (outputs, rows) `scores`, which may be overwritten, plus each tree's leaf in order.
+
+    Tree t adds to output t % outputs, unless its leaves vote.
+    """
+    walk, votes = walk_on(backend, predictor.walk), backend.receive(predictor.votes)
+    scores = row_major(backend, scores.T) if predictor.has_votes else scores
+    for rows, codes in coded_blocks(backend, predictor, table, len(predictor.walk.roots) if predictor.has_votes else 1):
+        _add_block(backend, predictor, walk, votes, codes, scores, rows)
+    return scores.T if predictor.has_votes else scores
+
+
+def raw_scores(backend: Backend, predictor: Predictor, start: HostArray, table: Table) -> Array:
+    return add_leaves(backend, predictor, table, constant_scores(backend, start, table.row_count))
+
+
+def staged_scores(
+    backend: Backend, predictor: Predictor, start: HostArray, table: Table, stride: int
+) -> Iterator[Array]:
+    """Yield the raw scores after each `stride` trees. The backend is active only between yields."""
+    with backend.activate():
+        walk, votes = walk_on(backend, predictor.walk), backend.receive(predictor.votes)
+        blocks = list(coded_blocks(backend, predictor, table, stride))
+        scores = constant_scores(backend, start, table.row_count)
+        scores = row_major(backend, scores.T) if predictor.has_votes else scores
+    for first in range(0, len(predictor.walk.roots), stride):
+        with backend.activate():
+            for rows, codes in blocks:
+                _add_block(
+                    backend,
+                    predictor,
+                    walk._replace(roots=walk.roots[first : first + stride]),
+                    votes,
+                    codes,
+                    scores,
+                    rows,
+                )
+            stage = row_major(backend, scores.T if predictor.has_votes else scores)
+        yield stage
 
 
 def leaves_reached(backend: Backend, predictor: Predictor, table: Table) -> Array:
@@ -47,19 +97,4 @@ def leaves_reached(backend: Backend, predictor: Predictor, table: Table) -> Arra
     xp, (steps, _, roots, sets, depth) = backend.xp, predictor.walk
     places = xp.arange(len(steps), dtype=xp.float64, device=backend.device)
     walk = Walk(steps, places, roots, sets, depth)
-    return xp.astype(raw_scores(backend, predictor._replace(walk=walk), -1.0 * roots, table), xp.int64)
-
-
-def summed_votes(backend: Backend, predictor: Predictor, slots: int, table: Table) -> Array:
-    """Return the (rows, slots) sums of the leaves' votes, tree by tree."""
-    walk, votes, tree_count = (
-        walk_on(backend, predictor.walk),
-        backend.receive(predictor.votes),
-        len(predictor.walk.roots),
-    )
-    totals = _zeros(backend, table.row_count, slots)
-    for rows, codes in _coded_blocks(backend, predictor, table, tree_count):
-        ballots = _zeros(backend, tree_count, codes.shape[1])
-        backend.add_trees(predictor.routing, walk, codes, ballots)
-        backend.each(add_votes, codes.shape[1], ballots, tree_count, votes, totals[rows, :], cost=3 * tree_count)
-    return totals
+    return xp.astype(raw_scores(backend, predictor._replace(walk=walk, votes=NO_VOTES), -1.0 * roots, table), xp.int64)

@@ -17,6 +17,7 @@ from gputrees_backends.protocol import Encoder, HostArray, Routing, Walk
 # Beyond these, ranking the thresholds or spelling the sets out in bits costs more than it saves.
 MOST_RANKED_NODES = 1024  # in an average tree
 MOST_SET_WORDS = 1 << 24
+NO_VOTES = np.zeros(1)
 
 
 class Predictor(NamedTuple):
@@ -29,6 +30,10 @@ class Predictor(NamedTuple):
     routing: Routing
     walk: Walk  # its values are ballots, if the leaves vote
     votes: HostArray
+
+    @property
+    def has_votes(self) -> bool:
+        return len(self.votes) > 1
 
 
 def prepare(trees: Trees, category_counts: HostArray, n_jobs: int | None) -> Predictor:
@@ -103,5 +108,5 @@ def _walk(trees: Trees, sets: HostArray, n_jobs: int | None) -> tuple[Walk, Host
     host, steps = host_backend(n_jobs), np.empty((len(trees.feature), 2), np.int64)
     columns = host.untyped(trees.feature), trees.threshold, host.untyped(trees.missing_go_to_left)
     host.each(write_steps, len(trees), starts_of(trees.node_counts), *columns, steps, cost=3 * len(steps) // len(trees))
-    values, votes = lay_out_votes(host, trees) if len(trees.votes) else (trees.value, np.zeros(1))
+    values, votes = lay_out_votes(host, trees) if len(trees.votes) else (trees.value, NO_VOTES)
     return Walk(steps, values, trees.roots, np.append(sets, 0)[None], trees.depth), votes

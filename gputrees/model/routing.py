@@ -68,11 +68,18 @@ def above_key_or_unlisted(bound: int, link: int, code: int, sets: Ints) -> bool:
     return (code > bound) & ((code != MISSING_KEY) | (link & MISSING_RIGHT != 0))
 
 
+def above_key_or_outside_set(bound: int, link: int, code: int, sets: Ints) -> bool:
+    if by_set(link):
+        return (sets[bound + (code >> 6)] >> (code & 63)) & 1 == 0
+    return above_key_or_unlisted(bound, link, code, sets)
+
+
 def always(link: int) -> bool:
     return True
 
 
 BY_KEY = Routing(feature_of, child_of, above_key_or_unlisted, always, shift_of)
+BY_KEY_OR_BITS = BY_KEY._replace(goes_right=above_key_or_outside_set)
 
 
 def routing_for(has_categories: bool) -> Routing:

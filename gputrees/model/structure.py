@@ -53,6 +53,11 @@ class TreeView:
         sets = np.split(tree.set_codes, np.cumsum(tree.set_sizes))
         self.left_categories = dict(zip(np.flatnonzero(np.isnan(tree.threshold)).tolist(), sets, strict=False))
         self.value = self._values_from_votes(tree, sizes, levels) if len(tree.votes) else tree.value[:, None, None]
+        self.max_n_classes = max(sizes)
+        for name, array in vars(self).items():
+            if isinstance(array, np.ndarray):  # an edit would not reach the model, or only in part
+                vars(self)[name] = array = array.view()
+                array.flags.writeable = False
 
     def _values_from_votes(self, tree: Trees, sizes: list[int], levels: list[int]) -> HostArray:
         value = np.zeros((self.node_count, len(sizes), max(sizes)))

@@ -4,6 +4,8 @@ A ballot of -1 - slot is one whole vote for that slot, as from a pure leaf. Any 
 (slot, vote) pair in a table, and the last of its pairs has -1 - slot.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gputrees.model.trees import UNSIGNED_LEAF, Trees, starts_of
@@ -47,6 +49,14 @@ def lay_out_votes(host: Backend, trees: Trees) -> tuple[HostArray, HostArray]:
     columns = host.untyped(trees.feature), trees.vote_counts, host.untyped(trees.vote_slots), trees.votes
     host.each(write_ballots, len(trees), starts, *columns, ballots, pairs, cost=3 * len(ballots) // len(trees))
     return ballots, pairs
+
+
+def likeliest_only(trees: Trees, weights: HostArray) -> Trees:
+    """Return trees in which each leaf gives its tree's weight to the first of its likeliest classes."""
+    leaves = np.repeat(np.arange(len(trees.vote_counts)), trees.vote_counts)
+    best = np.lexsort((-trees.votes, leaves))[starts_of(trees.vote_counts)[:-1]]
+    votes = np.repeat(weights, (trees.node_counts + 1) // 2)
+    return replace(trees, vote_counts=np.ones_like(trees.vote_counts), vote_slots=trees.vote_slots[best], votes=votes)
 
 
 def cast_ballot(ballot: float, votes: Floats, totals: Floats) -> None:

@@ -25,3 +25,12 @@ def stable_sum(terms: HostArray) -> float:
             chunk_total = (chunk_total << LIMB_BITS) + int(limb.sum())  # exact: below 2**47
         total += chunk_total
     return math.ldexp(total, top - LIMBS * LIMB_BITS)
+
+
+def whole_units(weights: HostArray, bits: int) -> HostArray:
+    """Return positive weights as integers from 1 up, scaled by a power of two to a total of about 2**bits."""
+    return np.maximum(np.ldexp(weights, bits - math.frexp(stable_sum(weights))[1]).astype(np.int64), 1)
+
+
+def weighted_mean(values: HostArray, weights: HostArray | None) -> float:
+    return stable_sum(values) / len(values) if weights is None else stable_sum(values * weights) / stable_sum(weights)

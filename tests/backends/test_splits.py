@@ -7,8 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gputrees.growth import fields
+from gputrees.growth.constraints import unconstrained
 from gputrees.growth.settings import Settings
-from gputrees.growth.stored.newton import Newton
+from gputrees.growth.stored.newton import PLAIN
 from gputrees.model.routing import BY_SET, MISSING_RIGHT, pack_link, routing_for
 from gputrees_backends import layout
 from gputrees_backends.protocol import Batch, Bins, Fork
@@ -44,7 +45,9 @@ class Level:
         self.bin_counts, self.categorical = (np.array(part) for part in zip(*case.columns, strict=True))
         dtype = np.min_scalar_type(self.bin_counts.max() - 1)
         self.codes = np.array([rng.integers(rng.integers(2), bins, count) for bins in self.bin_counts], dtype)
-        self.rules = Settings(None, None, 2, case.least_leaf, len(self.codes), 1.0).rules(count, len(self.codes))
+        self.rules = Settings(
+            None, None, 2, case.least_leaf, len(self.codes), 1.0, len(self.codes), unconstrained(len(self.codes))
+        ).rules(count, len(self.codes))
         hessians = rng.integers(0, 2 ** min(case.value_bits, 30), (2, count)) + 1
         values = rng.integers(-(2**case.value_bits), 2**case.value_bits, (2, count))
         self.cells = np.stack([values, (hessians << self.rules[fields.COUNT_BITS]) + 1], axis=2)
@@ -105,14 +108,12 @@ def test_splits_equal_the_oracles(backend, case, subtract):
             level.nodes[2 * pair + pair % 2, layout.SOURCE] = pair
     nodes, sets = backend.receive(level.nodes.copy()), backend.receive(np.full((len(naive), 10), -1))
     sums, parents = level.build(nodes), backend.receive(flat[::2] + flat[1::2])
-    backend.find_splits(Newton.criterion, level.bins, level.batch, nodes, sets, sums, parents)
+    backend.find_splits(PLAIN, level.bins, level.batch, nodes, sets, sums, parents)
 
     np.testing.assert_array_equal(backend.download(sums), flat)
     for node, members, bins in zip(backend.download(nodes), backend.download(sets), naive, strict=True):
-        context = Newton.criterion.prepare(
-            node.tolist(), level.scales[node[layout.TREE]].tolist(), level.rules.tolist()
-        )
-        split = oracles.best_split(Newton.criterion, context, bins, level.categorical, range(len(bins)))
+        context = PLAIN.prepare(node.tolist(), 0, level.scales[node[layout.TREE]].tolist(), level.rules.tolist())
+        split = oracles.best_split(PLAIN, context, bins, level.categorical, range(len(bins)))
         assert node[layout.GAIN].view(np.float64) == (split.gain if split else 0)
         if split is None:
             continue

@@ -4,7 +4,7 @@ import scipy.sparse
 from sklearn.exceptions import NotFittedError
 
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
-from gputrees.estimators import gradient_boosting
+from gputrees.estimators.boosting import estimator
 
 X, Y = np.arange(40.0).reshape(20, 2), np.arange(20.0) % 2
 either = pytest.mark.parametrize("kind", [GradientBoostingClassifier, GradientBoostingRegressor])
@@ -25,7 +25,6 @@ def with_value(array, row, value):
         ((X[:0], Y[:0]), "0 sample"),
         ((X[:, :0], Y), "0 feature"),
         ((X, Y[1:]), r"y must have one value for each of X's 20 rows, but has shape \(19,\)"),
-        ((X, X), r"y must have one value.*\(20, 2\)"),
         ((X, None), "y is None"),
         ((X, with_value(Y, 7, np.nan)), "y must.*row 7 .* is NaN"),
         ((X, with_value(Y, 7, np.inf)), "y must.*row 7 .* is inf"),
@@ -58,7 +57,7 @@ def test_bad_data_is_named(kind, arguments, message):
         ("min_samples_split", 1, "from 2"),
         ("l2_regularization", -1, "from 0"),
         ("subsample", 0, r"\(0, 1\]"),
-        ("max_features", "auto", "'sqrt'"),
+        ("max_features", "all", "'sqrt'"),
         ("max_bins", 1, "from 2"),
         ("categorical_features", "city", "a list"),
         ("n_jobs", 0, "other than 0"),
@@ -90,7 +89,7 @@ def test_an_interrupted_fit_leaves_the_old_model_or_none(kind, monkeypatch):
 
     fresh, fitted = kind(), kind().fit(X, Y)
     before = fitted.predict(X)
-    monkeypatch.setattr(gradient_boosting, "rounds_with_progress", interrupted)
+    monkeypatch.setattr(estimator, "rounds_with_progress", interrupted)
     for model in (fresh, fitted):
         with pytest.raises(KeyboardInterrupt):
             model.fit(X[:, :1], 5 - Y)

@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from gputrees import (
     BaggingClassifier,
     BaggingRegressor,
+    DecisionTreeClassifier,
     DecisionTreeRegressor,
     GradientBoostingClassifier,
     RandomForestRegressor,
@@ -111,3 +112,12 @@ def test_contradictions_are_named():
         BaggingRegressor(KNeighborsRegressor(), bootstrap=False).fit(X, y, y)
     with pytest.raises(ValueError, match="max_depth must be"):
         BaggingRegressor(DecisionTreeRegressor(max_depth=0)).fit(X, y)
+
+
+def test_a_trees_class_weights_do_not_change_the_draws():
+    X, _ = messy_table(1000)
+    y = np.arange(1000) < 50
+    model = BaggingClassifier(DecisionTreeClassifier(class_weight="balanced", max_depth=2), random_state=0).fit(X, y)
+    assert y[np.concatenate(list(model.estimators_samples_))].mean() == pytest.approx(0.05, abs=0.01)
+    np.testing.assert_allclose(model[0].tree_.value[0], 0.5, atol=1e-9)
+    assert model.predict_proba(X[:0]).shape == (0, 2)

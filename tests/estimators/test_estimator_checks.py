@@ -8,6 +8,7 @@ ESTIMATORS = [
     getattr(gputrees, family + task)(**parameters)
     for family, parameters in {
         "GradientBoosting": {"n_estimators": 10, "learning_rate": 0.3},
+        "AdaBoost": {"n_estimators": 8},
         "DecisionTree": {},
         "RandomForest": {"n_estimators": 4},
         "ExtraTrees": {"n_estimators": 2},
@@ -24,7 +25,7 @@ ROUNDED_TIES = (
 
 
 def expected_failures(estimator):
-    if getattr(estimator, "bootstrap", False):
+    if getattr(estimator, "bootstrap", False) or isinstance(estimator, gputrees.AdaBoostRegressor):
         return {WEIGHTS_AS_REPEATS: "Repeating rows changes how many are drawn, and which."}
     return {WEIGHTS_AS_REPEATS: ROUNDED_TIES} if isinstance(estimator, gputrees.GradientBoostingClassifier) else {}
 

@@ -20,6 +20,7 @@ from gputrees_backends.cpu.backend import CpuBackend
 from gputrees_backends.cuda.backend import CudaBackend
 from tests.support import assert_same_model, classes_of, messy_table, on_gpu
 
+pytestmark = pytest.mark.filterwarnings("ignore:Every member drew every row")  # of a rare class, with few trees
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 
 
@@ -241,3 +242,35 @@ def test_a_thousand_classes():
 def test_a_bad_parameter_is_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         RandomForestRegressor(**parameters).fit(*messy_table(50))
+
+
+@pytest.mark.parametrize("max_bins", [255, None])
+def test_infinities_leave_random_thresholds_random(max_bins):
+    X, X_new = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    y = X[:, 0].copy()
+    X[0], X[1] = np.inf, -np.inf
+    model = ExtraTreesRegressor(20, max_depth=6, max_bins=max_bins, random_state=0).fit(X, y)
+    assert model.score(X_new, X_new[:, 0]) > 0.9
+
+
+def test_a_class_that_is_never_out_of_bag_is_named():
+    X, _ = messy_table(500)
+    with pytest.warns(UserWarning, match=r"classes \[True\]"):
+        RandomForestClassifier(10, class_weight="balanced", oob_score=True).fit(X, np.arange(500) < 5)
+
+
+@pytest.mark.parametrize(("step", "max_bins"), [(-1, 255), (1, 4)])
+def test_a_warm_start_refuses_out_of_bag_scores_on_other_rows_or_bins(step, max_bins):
+    X, y = messy_table(100)
+    model = RandomForestRegressor(3, oob_score=True, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="the same rows"):
+        model.set_params(n_estimators=4, max_bins=max_bins).fit(X[::step], y[::step])
+
+
+def test_many_rows_get_their_labels_a_run_at_a_time(monkeypatch):
+    X, signal = messy_table(100)
+    model = RandomForestClassifier(3).fit(pd.DataFrame(X), np.where(signal > 1, "high", "low"))
+    whole = model.predict(X)
+    monkeypatch.setattr("gputrees.estimators.cart.MOST_SHARES", 60)
+    np.testing.assert_array_equal(model.predict(pd.DataFrame(X)), whole)
+    assert [tree.max_features_ for tree in model] == [2] * len(model)

@@ -29,14 +29,14 @@ def test_equals_scikit_learns_histogram_boosting_where_bins_are_exact(device, li
 
 def test_many_classes_are_learned_as_well_as_by_scikit_learn():
     X, new, y, truth = train_test_split(*load_digits(return_X_y=True), random_state=0)
-    ours, theirs = GradientBoostingClassifier().fit(X, y), HistGradientBoostingClassifier().fit(X, y)
+    ours, theirs = GradientBoostingClassifier(n_estimators=100).fit(X, y), HistGradientBoostingClassifier().fit(X, y)
     assert log_loss(truth, ours.predict_proba(new)) < 1.1 * log_loss(truth, theirs.predict_proba(new))
 
 
 @pytest.mark.parametrize(("name", "most"), [("flights", 0.45), ("adult", 0.285), ("letter", 0.13)])
 def test_real_tables_fit_as_pandas_reads_them(real_table, name, most):
     X, new, y, truth = train_test_split(*real_table(name), test_size=0.2, random_state=0)
-    assert log_loss(truth, GradientBoostingClassifier().fit(X, y).predict_proba(new)) < most
+    assert log_loss(truth, GradientBoostingClassifier(n_estimators=100).fit(X, y).predict_proba(new)) < most
 
 
 def test_integer_weights_equal_repeated_rows(device):

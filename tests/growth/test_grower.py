@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
-from gputrees.estimators import boosting_rounds
+from gputrees.estimators.boosting import rows
 from gputrees.growth.stored import collection, search
 from gputrees.growth.stored.histograms import Histograms
 from tests import oracles
@@ -70,10 +70,8 @@ def test_codes_and_values_send_every_row_to_the_same_leaf(device, monkeypatch, m
     """Also the rows that a tree did not sample, which fall in the gaps between its nodes' values."""
     X, y = messy_table(1500)
     X[::50, 2], X[1::50, 2] = np.inf, -np.inf
-    tables, make = [], boosting_rounds.constant_scores
-    monkeypatch.setattr(
-        boosting_rounds, "constant_scores", lambda on, *rest: tables.append((on, make(on, *rest))) or tables[0][1]
-    )
+    tables, make = [], rows.constant_scores
+    monkeypatch.setattr(rows, "constant_scores", lambda on, *rest: tables.append((on, make(on, *rest))) or tables[0][1])
     parameters = {"subsample": 0.2, "min_samples_leaf": 1, "max_bins": max_bins, "categorical_features": [4]}
     model = GradientBoostingRegressor(n_estimators=6, device=device, random_state=0, **parameters).fit(X, y)
     ((backend, scores),) = tables

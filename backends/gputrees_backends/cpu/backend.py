@@ -27,6 +27,7 @@ from gputrees_backends.protocol import (
     Objective,
     Quantizer,
     Routing,
+    Scored,
     Walk,
 )
 
@@ -110,12 +111,12 @@ class CpuBackend:
         self._run(_compiled(binning.group_rows), by_column.size, by_column, by_row)
         return by_row
 
-    def differentiate(
-        self, objective: Objective, scores: Array, targets: Array, weights: Array | None, batch: Batch
-    ) -> None:
+    def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
+        scores, targets, weights = rows
+        targeting = targets, scores.shape[1] * (targets.shape[0] > 1), constants
         weighting = (UNIT_WEIGHTS, 0) if weights is None else (weights, 1)
         kernel = _compiled(statistics.differentiate, objective)
-        self._run(kernel, 2 * scores.size, scores, targets, *weighting, batch.statistics, batch.tallies)
+        self._run(kernel, 2 * scores.size, scores, *targeting, *weighting, batch.statistics, batch.tallies)
 
     def survey(self, quantizer: Quantizer, batch: Batch) -> None:
         kernel = _compiled(statistics.survey, quantizer)

@@ -22,6 +22,7 @@ from gputrees_backends.protocol import (
     Objective,
     Quantizer,
     Routing,
+    Scored,
     Walk,
 )
 
@@ -148,16 +149,16 @@ class CudaBackend:
         self._launch(kernel, _pieces(row_count, THREADS) * words, by_column, row_count, feature_count, by_row)
         return by_row
 
-    def differentiate(
-        self, objective: Objective, scores: Array, targets: Array, weights: Array | None, batch: Batch
-    ) -> None:
+    def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
+        scores, targets, weights = rows
+        targeting = targets, scores.shape[1] * (targets.shape[0] > 1), constants
         if weights is None and self._unit_weight is None:
             self._unit_weight = self.xp.ones(1, dtype=self.xp.float64, device=self.device)
         weighting = (self._unit_weight, 0) if weights is None else (weights, 1)
         self._launch(
             _kernel(self.gpu, "differentiate", "differentiate", objective),
             _pieces(scores.shape[1], THREADS * sources.ROWS_PER_THREAD),
-            *(scores, *scores.shape, targets, *weighting, batch.statistics, batch.tallies),
+            *(scores, *scores.shape, *targeting, *weighting, batch.statistics, batch.tallies),
         )
 
     def _launch_on_statistics(self, name: str, quantizer: Quantizer, batch: Batch, *arguments: Any) -> None:

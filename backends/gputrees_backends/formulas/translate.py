@@ -160,7 +160,7 @@ class _Translator:
         if kind in TABLES:
             return f"Table<{SCALARS[VECTORS[TABLES[kind]]]}>"
         fields = record_fields(kind)
-        self.require(bool(fields) and set(fields.values()) <= {*SCALARS, *POINTERS}, f"unsupported type {kind}")
+        self.require(bool(fields) and TABLES.keys().isdisjoint(fields.values()), f"unsupported type {kind}")
         members = " ".join(f"{self.spell(member)} {name}_;" for name, member in fields.items())
         self.out.definitions[f"struct {_global_name(kind)} {{ {members} }};"] = None
         return _global_name(kind)

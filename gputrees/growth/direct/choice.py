@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gputrees.growth.direct.candidates import Order, list_members, order_categories, order_numbers
 from gputrees.growth.direct.cuts import Cut, best_cut
 from gputrees.growth.direct.job import Job, Work
+from gputrees.growth.direct.monotony import bounds_of, middle_of
 from gputrees.growth.direct.packed_cuts import (
     MOST_PAIRED,
     Candidates,
@@ -57,6 +58,7 @@ class Choice(NamedTuple):
     right: int
     threshold: float
     missing_left: int
+    middle: float  # of the sides' values, under monotonic constraints
 
 
 def _split_of(job: Job, work: Work, cut: Cut, order: Order, mass: int, has_missing: bool, trial: int) -> Split:
@@ -81,6 +83,7 @@ def choose(
     node: Ints,
     summary: Summary,
     least_mass: int,
+    least_share: float,
     part: int,
     parts: int,
 ) -> Choice:
@@ -98,7 +101,7 @@ def choose(
     # Few rows often tie, and are never searched in parts, so there a gain must be clearly higher to be looked at.
     margin = summary.spread * (1.0 + 1e-9 if size <= MOST_PAIRED else 1.0 - 1e-9)
 
-    best = Choice(-INFINITY, 0.0, 0, NEVER, NEVER, 0, 0, 0.0, 0)
+    best = Choice(-INFINITY, 0.0, 0, NEVER, NEVER, 0, 0, 0.0, 0, 0.0)
     first_varied = NEVER
     key = derive(node[KEY], FOR_THRESHOLDS)
     shortlisted = 0
@@ -144,16 +147,18 @@ def choose(
         if listed.length > 0:
             cut = best_listed(scorer, listed, order.high, best.merit * margin)
         else:
-            cut = best_cut(job, work, summary, least_mass, order.low, order.high)
+            bounds = bounds_of(job, work, summary, node, feature)
+            cut = best_cut(job, work, summary, least_mass, bounds, order.low, order.high)
         if cut.gain > -INFINITY:
             share = clamp(cut.gain * per_gain, 0.0, 1.0)
             merit = share if share < PERFECT else 1.0
             if order.present > FREE_CATEGORIES and not job.at_random:
                 merit -= float(order.present - FREE_CATEGORIES) / float(size - 1)
-            if merit > best.merit:
+            if merit > best.merit and share >= least_share:
+                middle = middle_of(job, work, summary, cut.left, cut.right_mass) if job.monotonic else 0.0
                 split = _split_of(job, work, cut, order, summary.mass, has_missing, trial)
                 best = Choice(
-                    merit, share, feature, draw, 0, split.left, split.right, split.threshold, split.missing_left
+                    merit, share, feature, draw, 0, split.left, split.right, split.threshold, split.missing_left, middle
                 )
                 if merit == 1.0:
                     break
@@ -169,4 +174,5 @@ def choose(
         best.right,
         best.threshold,
         best.missing_left,
+        best.middle,
     )

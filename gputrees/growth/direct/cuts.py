@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gputrees.growth.direct.impurity import has_classes, term, uses_logs, worth, worth_by_squares
 from gputrees.growth.direct.job import GINI, Job, Work
+from gputrees.growth.direct.monotony import Bounds, keeps_to
 from gputrees.growth.direct.sorting import onward, sort_keys
 from gputrees.growth.direct.summary import Summary
 from gputrees.numerics.elementary import INFINITY, from_order_key, order_key
@@ -94,7 +95,9 @@ def _fill_histogram(job: Job, work: Work, node: Summary, high: int, width: int) 
     meet()
 
 
-def _cut_histogram(job: Job, work: Work, node: Summary, least_mass: int, high: int, span: int, width: int) -> Cut:
+def _cut_histogram(
+    job: Job, work: Work, node: Summary, least_mass: int, bounds: Bounds, high: int, span: int, width: int
+) -> Cut:
     _fill_histogram(job, work, node, high, width)
     _clear_carry(work, node.slots)
     cells = work.cells
@@ -110,6 +113,7 @@ def _cut_histogram(job: Job, work: Work, node: Summary, least_mass: int, high: i
         left_terms = 0.0
         right_terms = 0.0
         total = 0
+        right = 0
         for slot in range(node.slots):
             right = accumulate(work.carry, slot, cells[cell + slot] if inside else 0)
             total += right
@@ -120,6 +124,8 @@ def _cut_histogram(job: Job, work: Work, node: Summary, least_mass: int, high: i
         if job.least_leaf_rows > 1:
             count = onward(count, cells[cell + width - 1] if inside else 0)
             allowed &= min(count, node.size - count) >= job.least_leaf_rows
+        if job.monotonic:
+            allowed &= keeps_to(bounds, work, node, right, mass)
         if inside:
             work.keys[step] = mass
         score = _score(job, node, left_terms, right_terms, total, mass)
@@ -153,7 +159,9 @@ def list_rows_above_lowest(codes: Ints, size: int, high: int, span: int, keys: I
     return last_lane(count)
 
 
-def _cut_sorted(job: Job, work: Work, node: Summary, least_mass: int, high: int, span: int, by_row: bool) -> Cut:
+def _cut_sorted(
+    job: Job, work: Work, node: Summary, least_mass: int, bounds: Bounds, high: int, span: int, by_row: bool
+) -> Cut:
     count = list_rows_above_lowest(work.codes, node.size, high, span, work.keys)
     keys = sort_keys(work, count, span)
     if LANE == 0:
@@ -174,6 +182,7 @@ def _cut_sorted(job: Job, work: Work, node: Summary, least_mass: int, high: int,
         at = keys[step] & LOW_HALF
         units = work.units[at] if inside else 0
         amount = work.amounts[at]
+        right = 0
         if by_row and job.criterion == GINI:
             # One class changes, so the sums of squares follow in a step, however many classes there are.
             before = add_in_turn(work.carry, amount, units)
@@ -204,6 +213,8 @@ def _cut_sorted(job: Job, work: Work, node: Summary, least_mass: int, high: int,
             mass = total if has_classes(job.criterion) else onward(mass, units)
             score = _score(job, node, left_terms, right_terms, total, mass)
         allowed = (keys[step] ^ keys[step + 1] > LOW_HALF) & (step + 1 >= job.least_leaf_rows)
+        if job.monotonic:
+            allowed &= keeps_to(bounds, work, node, right, mass)
         better = inside & allowed & (min(mass, node.mass - mass) >= least_mass) & (score >= best_score)
         best_score = score if better else best_score
         best_step = step if better else best_step
@@ -217,12 +228,13 @@ def _cut_sorted(job: Job, work: Work, node: Summary, least_mass: int, high: int,
 
 
 @apart
-def best_cut(job: Job, work: Work, node: Summary, least_mass: int, low: int, high: int) -> Cut:
+def best_cut(job: Job, work: Work, node: Summary, least_mass: int, bounds: Bounds, low: int, high: int) -> Cut:
     """`low` and `high` are the least and the greatest of the codes, and differ."""
     span = high - low
     width = node.slots + int(not has_classes(job.criterion)) + int(job.least_leaf_rows > 1)
     by_row = job.outputs == 1 and not uses_logs(job.criterion) and (job.criterion != GINI or node.mass < EXACT_SQUARES)
+    by_row &= not job.monotonic
     row_cost = ROW_COST if by_row else ROW_COST + width
     if span * (width + BIN_COST) < node.size * row_cost and span < node.size and (span + 1) * width <= job.cell_words:
-        return _cut_histogram(job, work, node, least_mass, high, span, width)
-    return _cut_sorted(job, work, node, least_mass, high, span, by_row)
+        return _cut_histogram(job, work, node, least_mass, bounds, high, span, width)
+    return _cut_sorted(job, work, node, least_mass, bounds, high, span, by_row)

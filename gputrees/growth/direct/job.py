@@ -56,6 +56,8 @@ class Job(NamedTuple):
     order_length: int
     features_drawn: int
     at_random: bool  # each feature offers one random split
+    monotonic: bool
+    directions: Ints  # for each feature
     deepest: int
     least_leaf_rows: int
     least_split_rows: int

@@ -1,5 +1,6 @@
 """Visits the nodes of a level: describes each one, finds its best split and deals out its rows."""
 
+from gputrees.growth.constraints import pass_bounds_down
 from gputrees.growth.direct.choice import NEVER, PERFECT, Choice, choose
 from gputrees.growth.direct.job import (
     ABSOLUTE_ERROR,
@@ -15,7 +16,7 @@ from gputrees.growth.direct.job import (
 from gputrees.growth.direct.rows import DEALT_AT_ONCE, Rows, Step, codes_of, deal_rows, spell_out
 from gputrees.growth.direct.sorting import sort_keys
 from gputrees.growth.direct.summary import Summary, describe, list_votes, summarize, weight_of
-from gputrees.growth.fields import DESCENDANTS, NODE_WEIGHT, THRESHOLD
+from gputrees.growth.fields import DESCENDANTS, NODE_WEIGHT, THRESHOLD, UP
 from gputrees.growth.frontier import flags_of, link_children, start_children
 from gputrees.growth.thresholds import Threshold, threshold_between, threshold_of_missing
 from gputrees.model.trees import LEAST_GAIN
@@ -56,6 +57,7 @@ SUBTREE = 3  # a small node and all below it, depth first, while its rows stay i
 
 DEPTH = BIN
 LEFT_ROWS = NEXT_BIN  # of a node that is split
+MIDDLE = UP
 THEN = OPEN  # the node that a subtree's team visits after this one's descendants, or -1
 # The fields in which one part of a large node's search reports how its split compares.
 MERIT = BIN
@@ -83,16 +85,17 @@ def _search(
     if job.least_leaf_share > 0.0:
         least = clamp(job.least_leaf_share * tree_weight / weight, 0.0, 1.0) * float(summary.mass) * PERFECT
         least_mass = int(least) + int(float(int(least)) < least)
-    best = choose(job, work, numbers, _start_of(job, node, 0), node, summary, least_mass, part, parts)
+    # The gain in signs only estimates that in absolute error, which pruning judges later.
+    least_share = 0.0
+    if job.least_decrease > 0.0 and job.criterion != ABSOLUTE_ERROR:
+        least_share = job.least_decrease * tree_weight * PERFECT / (summary.impurity * weight)
+    best = choose(job, work, numbers, _start_of(job, node, 0), node, summary, least_mass, least_share, part, parts)
     if parts > 1 and LANE == 0:
         report[MERIT] = float_bits(best.merit)
         report[DRAW] = best.draw
         report[FIRST_VARIED] = best.first_varied
-    gain = best.share * summary.impurity * weight
-    # The gain in signs only estimates that in absolute error, which pruning judges later.
-    gains_enough = gain >= job.least_decrease * tree_weight * PERFECT or job.criterion == ABSOLUTE_ERROR
-    if best.draw != NEVER and gains_enough:
-        _write_split(job, work, best, gain, report)
+    if best.draw != NEVER:
+        _write_split(job, work, best, best.share * summary.impurity * weight, report)
 
 
 def _write_split(job: Job, work: Work, best: Choice, gain: float, report: Ints) -> None:
@@ -120,6 +123,7 @@ def _write_split(job: Job, work: Work, best: Choice, gain: float, report: Ints) 
         report[BOUND] = placed.bound
         report[THRESHOLD] = float_bits(placed.value)
         report[MISSING_LEFT] = missing_left
+        report[MIDDLE] = float_bits(best.middle)
 
 
 def _take_best_part(job: Job, node: Ints, reports: Ints) -> None:
@@ -140,6 +144,7 @@ def _take_best_part(job: Job, node: Ints, reports: Ints) -> None:
             node[BOUND] = report[BOUND]
             node[THRESHOLD] = report[THRESHOLD]
             node[MISSING_LEFT] = report[MISSING_LEFT]
+            node[MIDDLE] = report[MIDDLE]
 
 
 def _large_node_in(job: Job, nodes: IntTable, first: int, count: int, stretch: int) -> int:
@@ -204,6 +209,10 @@ def _add_children(job: Job, nodes: IntTable, index: int, child: int) -> None:
     node = nodes[index]
     start_children(nodes, index, child)
     link_children(node, child, _is_by_set(job, node))
+    if job.monotonic:
+        # A split that sends every value left has no order to keep.
+        direction = job.directions[node[FEATURE]] * int(bits_float(node[THRESHOLD]) < INFINITY)
+        pass_bounds_down(node, nodes[child], nodes[child + 1], direction, bits_float(node[MIDDLE]))
     nodes[child, END] = node[START] + node[LEFT_ROWS]
     nodes[child + 1, START] = node[START] + node[LEFT_ROWS]
     nodes[child, DEPTH] = node[DEPTH] + 1

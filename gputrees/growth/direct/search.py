@@ -96,6 +96,7 @@ class DirectSearch:
         parts = min(-(-backend.wide_teams // most_trees), settings.features_drawn)
         parts = max(1, min(parts, backend.batch_bytes // (16 * part_words)))
         order_count = max(LEAST_ORDERS, ORDERED_FEATURES // length)
+        monotonic = bool(settings.constraints.directions.any())
         return Job(
             **self._describe_table(),
             criterion=task.criterion,
@@ -103,7 +104,9 @@ class DirectSearch:
             outputs=outputs,
             slots=task.slots,
             whole=self.bags.bag.whole,
-            packs=self.bags.bag.whole and outputs == 1 and task.criterion in (GINI, SQUARED_ERROR),
+            monotonic=monotonic,
+            directions=backend.receive(settings.constraints.directions),
+            packs=self.bags.bag.whole and not monotonic and outputs == 1 and task.criterion in (GINI, SQUARED_ERROR),
             orders=self._words(most_trees * order_count * length),
             order_count=order_count,
             order_length=length,

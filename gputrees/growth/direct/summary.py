@@ -5,6 +5,7 @@ Each node has its own origin and power-of-two scales, so a huge target or weight
 
 from typing import NamedTuple
 
+from gputrees.growth.constraints import within_bounds
 from gputrees.growth.direct.impurity import deviation, has_classes, term, worth
 from gputrees.growth.direct.job import ABSOLUTE_ERROR, COPIES, GINI, POISSON, SQUARED_ERROR, Job, Work, open_list
 from gputrees.growth.direct.packing import SUM_BITS, packing_of
@@ -19,6 +20,7 @@ from gputrees.numerics.elementary import (
     power_of_two,
     safe_scale,
 )
+from gputrees.numerics.quantiles import weighted_quantile
 from gputrees_backends.formulas import Ints, apart, bits_float, float_bits, past, unsigned_at
 from gputrees_backends.formulas.team import (
     LANE,
@@ -50,6 +52,7 @@ class Summary(NamedTuple):
     spread: float  # the gain of a split that leaves no impurity; zero if it is pure
     impurity: float  # in the user's units
     value: float  # of a regression's last output
+    per_amount: float  # the rise in that value if the amounts rise by one for each unit of mass
 
 
 class Extent(NamedTuple):
@@ -161,7 +164,7 @@ def _summarize_classes(job: Job, work: Work, rows: Rows, start: int, size: int, 
         mass += work.totals[slot]
         terms += term(job.criterion, work.totals[slot])
     if slots == job.outputs:
-        return Summary(size, slots, mass, mass, terms, unit, 0.0, 0.0, 0.0)
+        return Summary(size, slots, mass, mass, terms, unit, 0.0, 0.0, 0.0, 0.0)
     weight = mass // job.outputs
     if job.criterion == GINI:
         spread = float(weight) - terms / float(mass)
@@ -170,7 +173,7 @@ def _summarize_classes(job: Job, work: Work, rows: Rows, start: int, size: int, 
         spread = -worth(job.criterion, terms, mass, weight)
         impurity = spread * LOG2_E / float(mass)
     # Rounding may leave nothing of a very light class, but the node is still impure.
-    return Summary(size, slots, mass, mass, terms, unit, spread if spread > 0.5 else 0.5, abs(impurity), 0.0)
+    return Summary(size, slots, mass, mass, terms, unit, spread if spread > 0.5 else 0.5, abs(impurity), 0.0, 1.0)
 
 
 def _extent(values: Ints, size: int) -> Extent:
@@ -183,30 +186,6 @@ def _extent(values: Ints, size: int) -> Extent:
     if LANES == 1:
         return Extent(low, high)
     return Extent(from_order_key(-team_max(-order_key(low))), from_order_key(team_max(order_key(high))))
-
-
-def _median(values: Ints, units: Ints, size: int, mass: int, least: float) -> float:
-    """Halve a range that holds the weighted median, snapping its ends to values, until they meet."""
-    low = order_key(least)
-    high = order_key(INFINITY)
-    while True:
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        weight = 0
-        below = low
-        above = high
-        for at in range(LANE, size, LANES):
-            key = order_key(bits_float(values[at]))
-            weight += units[at] if key <= middle else 0
-            below = max(below, key if key <= middle else low)
-            above = min(above, high if key <= middle else key)
-        weight = team_sum(weight)
-        if 2 * weight >= mass:
-            high = team_max(below)
-        if 2 * weight <= mass:
-            low = -team_max(-above)
-        if low >= high:
-            break
-    return from_order_key(low) if low == high else from_order_key(low) / 2.0 + from_order_key(high) / 2.0
 
 
 class Scale(NamedTuple):
@@ -294,7 +273,7 @@ def _summarize_values(job: Job, work: Work, rows: Rows, start: int, size: int, u
             work.centres[output] = float_bits(centre)
     meet()
     if widest == 0.0:
-        return Summary(size, job.outputs, mass, 0, 0.0, unit, 0.0, 0.0, centre)
+        return Summary(size, job.outputs, mass, 0, 0.0, unit, 0.0, 0.0, centre, 0.0)
 
     # Values are shrunk to lie between 0 and 1, then stretched as far as their sum allows.
     shrink = safe_scale(-exponent_above(highest if job.criterion == POISSON else widest))
@@ -308,7 +287,7 @@ def _summarize_values(job: Job, work: Work, rows: Rows, start: int, size: int, u
         values = past(rows.targets, start) if output == 0 else amounts
         origin = 0.0 if job.criterion == POISSON else bits_float(work.centres[output])
         if job.criterion == ABSOLUTE_ERROR:
-            origin = _median(values, work.units, size, mass, origin)
+            origin = weighted_quantile(values, work.units, size, mass)
         scale = Scale(origin, shrink, stretch, fine)
         sums = _quantize(job.criterion, job.whole, scale, values, work.units, size, mass, work.keys, amounts)
         loss += float(sums.loss) / fine
@@ -326,7 +305,8 @@ def _summarize_values(job: Job, work: Work, rows: Rows, start: int, size: int, u
         spread *= stretch
     elif job.criterion == ABSOLUTE_ERROR:
         spread = float(mass * job.outputs)
-    return Summary(size, job.outputs, mass, total, terms, unit, spread if spread > 0.0 else 1e-30, impurity, centre)
+    spread = spread if spread > 0.0 else 1e-30
+    return Summary(size, job.outputs, mass, total, terms, unit, spread, impurity, centre, 1.0 / stretch / shrink)
 
 
 def summarize(job: Job, work: Work, rows: Rows, start: int, size: int) -> Summary:
@@ -342,7 +322,7 @@ def weight_of(job: Job, summary: Summary) -> float:
 
 def describe(job: Job, summary: Summary, node: Ints) -> None:
     if LANE == 0:
-        node[NODE_VALUE] = float_bits(summary.value)
+        node[NODE_VALUE] = float_bits(within_bounds(node, summary.value))
         node[NODE_ROWS] = summary.size
         node[NODE_WEIGHT] = float_bits(weight_of(job, summary))
         node[NODE_IMPURITY] = float_bits(summary.impurity)
@@ -352,12 +332,20 @@ def list_votes(job: Job, work: Work, summary: Summary, node: Ints) -> None:
     """Give a node its class shares, or its predictions of several outputs."""
     if not has_classes(job.criterion) and job.outputs == 1:
         return
-    votes = open_list(job, work, summary.slots, 2)
-    for slot in range(LANE, summary.slots if votes > 0 else 0, LANES):
+    count = summary.slots
+    second = 0.0
+    if job.monotonic:  # a bound may give a share to the class that the node lacks
+        count = job.slots
+        second = float(work.totals[summary.slots - 1] * work.slot_ids[summary.slots - 1]) / float(summary.mass)
+        second = within_bounds(node, second)
+    votes = open_list(job, work, count, 2)
+    for slot in range(LANE, count if votes > 0 else 0, LANES):
         vote = work.centres[slot]
-        if has_classes(job.criterion):
+        if has_classes(job.criterion) and not job.monotonic:
             vote = float_bits(float(work.totals[slot] * job.outputs) / float(summary.mass))
-        job.pool[votes + 1 + 2 * slot] = work.slot_ids[slot]
+        if job.monotonic:
+            vote = float_bits(second if slot == 1 else 1.0 - second)
+        job.pool[votes + 1 + 2 * slot] = slot if job.monotonic else work.slot_ids[slot]
         job.pool[votes + 2 + 2 * slot] = vote
     if LANE == 0:
         node[NODE_VOTES] = votes

@@ -1,8 +1,10 @@
 """Formulas that turn a histogram's best split into a step and two children."""
 
-from gputrees.growth.fields import DESCENDANTS, THRESHOLD
+from gputrees.growth.constraints import pass_bounds_down
+from gputrees.growth.fields import DESCENDANTS, RULE_FIELDS, THRESHOLD, UP
 from gputrees.growth.frontier import link_children, start_children
 from gputrees.growth.sampling import may_split, rows_in
+from gputrees.growth.stored.newton import step_of
 from gputrees.growth.thresholds import threshold_between, threshold_of_missing
 from gputrees_backends.formulas import FloatTable, Ints, IntTable, fetch_add, float_bits
 from gputrees_backends.layout import (
@@ -39,11 +41,13 @@ def write_children(
     split: Ints,
     first_child: int,
     may_deepen: bool,
+    deal_all: bool,
     stored_parents: int,
     columns: IntTable,
     edges: FloatTable,
     sets: IntTable,
     set_words: int,
+    scales: FloatTable,
     rules: Ints,
 ) -> None:
     index = first_parent + split[pair]
@@ -57,7 +61,15 @@ def write_children(
     left[MASS] = parent[LEFT_MASS]
     right[VALUE] = parent[VALUE] - left[VALUE]
     right[MASS] = parent[MASS] - left[MASS]
-    left[OPEN] = int(may_deepen and may_split(left[MASS], rules))
+    left[UP] = child - index
+    right[UP] = child + 1 - index
+    own = scales[parent[TREE]]
+    direction = rules[RULE_FIELDS + parent[FEATURE]]
+    pass_bounds_down(parent, left, right, 0, 0.0)
+    middle = step_of(left, own, rules) / 2.0 + step_of(right, own, rules) / 2.0 if direction != 0 else 0.0
+    pass_bounds_down(parent, left, right, direction, middle)
+    # Rows are dealt to a pair of which one is open.
+    left[OPEN] = int(deal_all or (may_deepen and may_split(left[MASS], rules)))
     right[OPEN] = int(may_deepen and may_split(right[MASS], rules))
 
     left_is_larger = int(rows_in(left[MASS], rules) > rows_in(right[MASS], rules))

@@ -8,9 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputrees.growth.fields import COUNT_BITS, HESSIAN_SCALE, LEAST_HESSIAN, NOISE, PENALTY, VALUE_SCALE
+from gputrees.growth.fields import (
+    COUNT_BITS,
+    HESSIAN_SCALE,
+    L1_PENALTY,
+    LEAST_GAIN,
+    LEAST_HESSIAN,
+    LONGEST_STEP,
+    NOISE,
+    PENALTY,
+    VALUE_SCALE,
+)
 from gputrees.growth.sampling import in_sample
-from gputrees.numerics.elementary import clamp, exponent_above, power_of_two, safe_scale
+from gputrees.numerics.elementary import INFINITY, clamp, exponent_above, power_of_two, safe_scale
 from gputrees.numerics.sums import stable_sum
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float
 from gputrees_backends.layout import FIRST_TALLY, MASS_PEAK, TALLY_FIELDS, VALUE_PEAK
@@ -23,6 +33,17 @@ TOTAL_BITS = 62
 HUGE_UNITS = 1e60
 LEAST_WEIGHT_UNITS = 4
 MOST_LIFTED = 1e-3  # of the total weight
+
+
+class Limits(NamedTuple):
+    """What restrains a leaf, in the loss's units."""
+
+    l1: float
+    l2: float
+    least_gain: float
+    least_hessian: float
+    least_share: float  # of all the hessians
+    longest_step: float
 
 
 class Tally(NamedTuple):
@@ -61,9 +82,7 @@ def tally(gradient: float, hessian: float, gradient_peak: float, hessian_peak: f
     )
 
 
-def choose_scales(
-    tree: int, tallies: IntTable, scales: FloatTable, rules: Ints, penalty: float, least_hessian: float
-) -> None:
+def choose_scales(tree: int, tallies: IntTable, scales: FloatTable, rules: Ints, limits: Limits) -> None:
     """Set a tree's scales from its tallies, and clear those for the next round."""
     own = tallies[tree]
     gradient_total = float(own[FIRST_TALLY]) / _coarse_scale(bits_float(own[VALUE_PEAK]))
@@ -76,8 +95,13 @@ def choose_scales(
     hessian_scale = safe_scale(TOTAL_BITS - rules[COUNT_BITS] - exponent_above(hessian_total))
     scales[tree, VALUE_SCALE] = safe_scale(value_exponent)
     scales[tree, HESSIAN_SCALE] = hessian_scale
-    scales[tree, PENALTY] = clamp(penalty * hessian_scale, 0.0, HUGE_UNITS)
+    scales[tree, PENALTY] = clamp(limits.l2 * hessian_scale, 0.0, HUGE_UNITS)
+    least_hessian = clamp(limits.least_share * hessian_total, limits.least_hessian, INFINITY)
     scales[tree, LEAST_HESSIAN] = clamp(least_hessian * hessian_scale, 1.0, HUGE_UNITS)
+    value_scale = safe_scale(value_exponent)
+    scales[tree, L1_PENALTY] = clamp(limits.l1 * value_scale, 0.0, HUGE_UNITS)
+    scales[tree, LEAST_GAIN] = clamp(limits.least_gain * value_scale / hessian_scale * value_scale, 0.0, HUGE_UNITS)
+    scales[tree, LONGEST_STEP] = limits.longest_step
     refinement = safe_scale(value_exponent) / _coarse_scale(bits_float(own[VALUE_PEAK]))
     squares = float(own[FIRST_TALLY + 4]) * power_of_two(COARSE_BITS) * refinement * refinement
     scales[tree, NOISE] = squares / (hessian_total * hessian_scale)

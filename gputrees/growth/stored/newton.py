@@ -6,11 +6,15 @@ Splits are scored in a tree's integer units, so the size of the targets and weig
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gputrees.growth.constraints import within_bounds
 from gputrees.growth.fields import (
     COUNT_BITS,
     HESSIAN_SCALE,
+    L1_PENALTY,
+    LEAST_GAIN,
     LEAST_HESSIAN,
     LEAST_LEAF_ROWS,
+    LONGEST_STEP,
     NODE_IMPURITY,
     NODE_ROWS,
     NODE_VALUE,
@@ -21,7 +25,7 @@ from gputrees.growth.fields import (
     VALUE_SCALE,
 )
 from gputrees.growth.sampling import considers, rows_in
-from gputrees.growth.stored.fixed_point import QUANTIZER, choose_scales
+from gputrees.growth.stored.fixed_point import QUANTIZER, Limits, choose_scales
 from gputrees.numerics.elementary import clamp, log
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float, float_bits
 from gputrees_backends.layout import BOUND, GAIN, LINK, MASS, NODE_FIELDS, TALLY_FIELDS, TREE, VALUE
@@ -42,13 +46,13 @@ class Parent(NamedTuple):
     least_rows: int
     least_hessian: float
     penalty: float
-    toll: float  # what a second leaf's penalty costs
+    toll: float  # what a second leaf's penalty costs, and the least gain
     mean_step: float
     smoothing: float
     noise: float
 
 
-def prepare(node: Ints, scales: Floats, rules: Ints) -> Parent:
+def prepare(node: Ints, feature: int, scales: Floats, rules: Ints) -> Parent:
     gradient = float(node[VALUE])
     hessian = float(max(node[MASS] >> rules[COUNT_BITS], 1))
     penalty = scales[PENALTY]
@@ -59,32 +63,40 @@ def prepare(node: Ints, scales: Floats, rules: Ints) -> Parent:
         rules[LEAST_LEAF_ROWS],
         scales[LEAST_HESSIAN],
         penalty,
-        gradient * gradient * penalty / ((hessian + penalty) * (hessian + 2.0 * penalty)),
+        gradient * gradient * penalty / ((hessian + penalty) * (hessian + 2.0 * penalty)) + scales[LEAST_GAIN],
         gradient / hessian,
         SMOOTHING_ROWS * hessian / float(max(rows_in(node[MASS], rules), 1)),
         scales[NOISE],
     )
 
 
-def gain(parent: Parent, value: int, mass: int) -> float:
+def is_allowed(parent: Parent, mass: int) -> bool:
     counts = (1 << parent.count_bits) - 1
     left = float(mass >> parent.count_bits)
     right = float((parent.mass - mass) >> parent.count_bits)
     enough_rows = min(mass & counts, (parent.mass - mass) & counts) >= parent.least_rows
-    allowed = enough_rows & (left >= parent.least_hessian) & (right >= parent.least_hessian)
-    left += parent.penalty
-    right += parent.penalty
+    return enough_rows & (left >= parent.least_hessian) & (right >= parent.least_hessian)
+
+
+def gain(parent: Parent, value: int, mass: int) -> float:
+    allowed = is_allowed(parent, mass)
+    left = float(mass >> parent.count_bits) + parent.penalty
+    right = float((parent.mass - mass) >> parent.count_bits) + parent.penalty
     # The children's worth less the parent's, rearranged to need one division and not to cancel.
     contrast = float(value) * right - float(parent.value - value) * left
     worth = contrast * contrast / (left * right * (left + right) if allowed else 1.0) - parent.toll
     return worth if allowed else 0.0
 
 
-def subset_gain(parent: Parent, value: int, mass: int, listed: int, present: int) -> float:
+def charge(parent: Parent, listed: int, present: int) -> float:
     """Charge a set for the choice that went into it: the best of very many sets has a large gain on noise alone."""
     share = float(listed) / float(present + int(listed == present))
     nats = -float(listed) * log(share) - float(present - listed) * log(1.0 - share)
-    return gain(parent, value, mass) - (parent.noise * (nats - FREE_NATS) if nats > FREE_NATS else 0.0)
+    return parent.noise * (nats - FREE_NATS) if nats > FREE_NATS else 0.0
+
+
+def subset_gain(parent: Parent, value: int, mass: int, listed: int, present: int) -> float:
+    return gain(parent, value, mass) - charge(parent, listed, present)
 
 
 def rank(parent: Parent, value: int, mass: int) -> float:
@@ -92,12 +104,25 @@ def rank(parent: Parent, value: int, mass: int) -> float:
     return (float(value) - parent.mean_step * hessian) / (hessian + parent.smoothing)
 
 
+def shrunk(gradient: float, l1: float) -> float:
+    return gradient - clamp(gradient, -l1, l1)
+
+
+def step_of(node: Ints, scales: Floats, rules: Ints) -> float:
+    """Return what a node would add as a leaf, before the learning rate."""
+    hessian = float(node[MASS] >> rules[COUNT_BITS])
+    gradient = shrunk(float(node[VALUE]), scales[L1_PENALTY]) / scales[VALUE_SCALE]
+    step = (
+        -gradient / ((hessian + scales[PENALTY]) / scales[HESSIAN_SCALE]) if hessian >= scales[LEAST_HESSIAN] else 0.0
+    )
+    return within_bounds(node, clamp(step, -scales[LONGEST_STEP], scales[LONGEST_STEP]))
+
+
 def finish_node(
     index: int,
     nodes: IntTable,
     scales: FloatTable,
     rules: Ints,
-    longest_step: float,
     shrinkage: float,
     finished: IntTable,
     steps: IntTable,
@@ -107,16 +132,14 @@ def finish_node(
     node = nodes[index]
     own = scales[node[TREE]]
     hessian = float(node[MASS] >> rules[COUNT_BITS])
-    step = 0.0
-    if hessian >= own[LEAST_HESSIAN]:
-        step = -(float(node[VALUE]) / own[VALUE_SCALE]) / ((hessian + own[PENALTY]) / own[HESSIAN_SCALE])
-    values[index] = shrinkage * clamp(step, -longest_step, longest_step)
+    values[index] = shrinkage * step_of(node, own, rules)
     steps[index, 0] = node[BOUND]
     steps[index, 1] = node[LINK]
     copy = finished[index]
     for field in range(NODE_FIELDS):
         copy[field] = node[field]
-    gain = bits_float(node[GAIN]) / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
+    gain = bits_float(node[GAIN]) + (own[LEAST_GAIN] if node[GAIN] != 0 else 0.0)
+    gain = gain / own[VALUE_SCALE] * own[HESSIAN_SCALE] / own[VALUE_SCALE]
     copy[GAIN] = max(float_bits(gain), int(node[GAIN] != 0))  # a split's may not underflow to a leaf's
     copy[NODE_VALUE] = float_bits(values[index])
     copy[NODE_ROWS] = rows_in(node[MASS], rules)
@@ -124,16 +147,17 @@ def finish_node(
     copy[NODE_IMPURITY] = 0
 
 
+PLAIN = Criterion(considers, prepare, gain, subset_gain, rank)
+
+
 @dataclass
 class Newton:
     """See `search.Scoring`."""
 
-    penalty: float
-    least_hessian: float
-    longest_step: float
+    limits: Limits
     shrinkage: float
+    criterion: Criterion = PLAIN
 
-    criterion = Criterion(considers, prepare, gain, subset_gain, rank)
     quantizer = QUANTIZER
 
     def new_batch(self, backend: Backend, tree_count: int, row_count: int, rules: HostArray) -> Batch:
@@ -148,12 +172,11 @@ class Newton:
     def calibrate(self, backend: Backend, batch: Batch) -> None:
         backend.survey(self.quantizer, batch)
         tables = batch.tallies, batch.scales, batch.rules
-        backend.each(choose_scales, batch.scales.shape[0], *tables, self.penalty, self.least_hessian)
+        backend.each(choose_scales, batch.scales.shape[0], *tables, self.limits)
 
     def finish(self, backend: Backend, batch: Batch, nodes: Array) -> tuple[Array, Array, Array]:
         xp, count = backend.xp, nodes.shape[0]
         steps = xp.empty((count, 2), dtype=xp.int64, device=backend.device)
         results = xp.empty_like(nodes), steps, xp.empty(count, dtype=xp.float64, device=backend.device)
-        settings = self.longest_step, self.shrinkage
-        backend.each(finish_node, count, nodes, batch.scales, batch.rules, *settings, *results, cost=20)
+        backend.each(finish_node, count, nodes, batch.scales, batch.rules, self.shrinkage, *results, cost=20)
         return results

@@ -3,13 +3,17 @@
 from typing import NamedTuple, Protocol
 
 from gputrees.data.binning import BinnedTable
+from gputrees.growth.fields import THRESHOLD
 from gputrees.growth.grower import Grower
 from gputrees.growth.sampling import FOR_ROWS
 from gputrees.growth.settings import Settings
 from gputrees.growth.stored.children import write_children
 from gputrees.growth.stored.histograms import Histograms, Reduce, on_one_machine
-from gputrees.model.routing import routing_for
+from gputrees.model.routing import by_set, routing_for
+from gputrees.numerics.elementary import LAST_KEY, order_key
 from gputrees.numerics.hashing import derive
+from gputrees_backends.formulas import IntTable, bits_float
+from gputrees_backends.layout import BOUND, GAIN, LINK
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Fork, Quantizer, Walk
 
 
@@ -33,6 +37,20 @@ class Round(NamedTuple):
     walk: Walk  # routes rows by their codes; its sets have a row of bits for each node
 
 
+def write_keyed_step(index: int, nodes: IntTable, steps: IntTable) -> None:
+    node = nodes[index]
+    key = order_key(bits_float(node[THRESHOLD])) if node[GAIN] != 0 else LAST_KEY
+    steps[index, 0] = node[BOUND] if by_set(node[LINK]) else key
+    steps[index, 1] = node[LINK]
+
+
+def walk_by_keys(backend: Backend, grown: Round) -> Walk:
+    """Return the walk for rows that were not binned."""
+    steps = backend.xp.empty_like(grown.walk.steps)
+    backend.each(write_keyed_step, steps.shape[0], grown.nodes, steps)
+    return grown.walk._replace(steps=steps)
+
+
 class StoredSearch:
     """See `grower.Search`. It grows a tree on each of the batch's sets of statistics."""
 
@@ -45,9 +63,11 @@ class StoredSearch:
         settings: Settings,
         scoring: Scoring,
         batch: Batch,
+        keeps_rows: bool = False,
         reduce: Reduce = on_one_machine,
     ) -> None:
         self.backend, self.table, self.scoring, self.batch = backend, table, scoring, batch
+        self.keeps_rows = keeps_rows  # so that when a tree is grown, `rows` has the rows of its every node
         self.routing = routing_for(table.most_categories > 0)
         self.histograms = Histograms(backend, table.bins, scoring.criterion, reduce)
         self.roots = backend.xp.arange(batch.scales.shape[0], dtype=backend.xp.int64, device=backend.device)
@@ -81,11 +101,14 @@ class StoredSearch:
         self.backend.each(
             write_children,
             split.shape[0],
-            *(nodes, start, split, stop, may_deepen, self.histograms.capacity),
-            *(self.table.bins.columns, self.table.edges, self.sets, self.sets.shape[1], self.batch.rules),
+            *(nodes, start, split, stop, may_deepen, self.keeps_rows, self.histograms.capacity),
+            *(self.table.bins.columns, self.table.edges, self.sets, self.sets.shape[1]),
+            *(self.batch.scales, self.batch.rules),
             cost=60,
         )
-        if may_deepen:
+        if self.keeps_rows:
+            self.next_rows[...] = self.rows
+        if may_deepen or self.keeps_rows:
             fork = Fork(nodes[start:stop, :], split, nodes[stop:end, :])
             self.backend.partition(self.routing, self.table.bins, fork, self.sets, self.rows, self.next_rows)
             self.rows, self.next_rows = self.next_rows, self.rows

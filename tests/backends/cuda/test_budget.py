@@ -4,7 +4,7 @@ import pytest
 
 from gputrees import GradientBoostingClassifier
 from gputrees.data import binning
-from gputrees.estimators import gradient_boosting
+from gputrees.estimators.boosting import estimator
 from gputrees.growth.stored.search import StoredSearch
 from gputrees_backends.cuda.backend import CudaBackend
 from tests.support import classes_of, messy_table, on_gpu
@@ -48,7 +48,7 @@ def test_nothing_row_sized_moves_once_the_rounds_begin(emulator, monkeypatch):
         emulator.transfers.clear()
         yield from range(count)
 
-    monkeypatch.setattr(gradient_boosting, "rounds_with_progress", rounds)
+    monkeypatch.setattr(estimator, "rounds_with_progress", rounds)
     *_, moved, model = costs(emulator, monkeypatch, 2, n_estimators=3, max_depth=3)
     assert len(model.trees_.value) < moved < ROWS / 4
 

@@ -50,8 +50,10 @@ def run_sanitized(code):
 
 
 def test_no_kernel_touches_memory_that_is_not_its_own(emulator):
-    printed = run_sanitized("from tests.workload import exercise\nprint([out.sum() for out in exercise('cuda')])")
-    assert printed.strip() == str([out.sum() for out in exercise("cpu")])
+    printed = run_sanitized(
+        "from tests.workload import exercise\nprint([sorted(out.flat) for out in exercise('cuda')])"
+    )
+    assert printed.strip() == str([sorted(out.flat) for out in exercise("cpu")])
 
 
 def test_the_sanitizer_notices_an_overrun(emulator):

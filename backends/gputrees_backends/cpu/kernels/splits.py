@@ -60,7 +60,7 @@ def find_splits(
             node = pointer(nodes, index * NODE_FIELDS)
             if not node[OPEN]:
                 continue
-            context = formula_prepare(node, pointer(scales, node[TREE] * scales.shape[1]), pointer(rules, 0))
+            own_scales = pointer(scales, node[TREE] * scales.shape[1])
             for feature in range(group * FEATURES_PER_TASK, min((group + 1) * FEATURES_PER_TASK, feature_count)):
                 offset, bin_count = 2 * columns[feature, OFFSET], columns[feature, BIN_COUNT]
                 cells = pointer(histograms, index * words + offset)
@@ -73,6 +73,7 @@ def find_splits(
                 best[GAIN] = 0
                 if not formula_considers(node, feature, pointer(rules, 0)):
                     continue
+                context = formula_prepare(node, feature, own_scales, pointer(rules, 0))
                 if columns[feature, CATEGORICAL]:
                     _scan_categories(context, cells, bin_count, best)
                 else:
@@ -85,7 +86,8 @@ def find_splits(
                 _pick(pointer(candidates, index * feature_count * CANDIDATE_FIELDS), feature_count, node)
                 feature = node[FEATURE]
                 if node[GAIN] and columns[feature, CATEGORICAL]:
-                    context = formula_prepare(node, pointer(scales, node[TREE] * scales.shape[1]), pointer(rules, 0))
+                    own_scales = pointer(scales, node[TREE] * scales.shape[1])
+                    context = formula_prepare(node, feature, own_scales, pointer(rules, 0))
                     cells = pointer(histograms, index * words + 2 * columns[feature, OFFSET])
                     members = pointer(sets, index * sets.shape[1])
                     _write_set(context, cells, columns[feature, BIN_COUNT], node, members)

@@ -12,7 +12,15 @@ formula_couple = formula_derive = formula_tally = formula_quantize = formula_in_
 
 
 def differentiate(
-    tasks: Array, scores: Array, targets: Array, weights: Array, weight_step: int, statistics: Array, tallies: Array
+    tasks: Array,
+    scores: Array,
+    targets: Array,
+    target_step: int,
+    constants: Array,
+    weights: Array,
+    weight_step: int,
+    statistics: Array,
+    tallies: Array,
 ) -> None:
     """Without weights, `weights` is one tile of ones and `weight_step` is zero."""
     outputs, row_count = scores.shape
@@ -22,15 +30,16 @@ def differentiate(
         if start >= row_count:
             return
         size = min(TILE, row_count - start)
-        target, weight = pointer(targets, start), pointer(weights, start * weight_step)
+        weight = pointer(weights, start * weight_step)
         for row in range(size):
             shared[row] = formula_couple(pointer(scores, start + row), row_count, outputs)
         for output in range(outputs):
             score = pointer(scores, output * row_count + start)
+            target, constant = pointer(targets, output * target_step + start), constants[output]
             cells = pointer(statistics, 2 * (output * row_count + start))
             value_peak = mass_peak = 0  # magnitudes order as their bits do
             for row in range(size):
-                derived = formula_derive(score[row], target[row], output, outputs, shared[row])
+                derived = formula_derive(score[row], target[row], output, shared[row], constant)
                 value, mass = derived.value * weight[row], derived.mass * weight[row]
                 cells[2 * row] = float_bits(value)
                 cells[2 * row + 1] = float_bits(mass)

@@ -8,7 +8,8 @@ HELPER void raise_peak(i64* peak, i64 bits) {
 
 // A thread owns a few rows, for every output. Without weights, `weights` is a single one and `weight_step` is zero.
 KERNEL(THREADS) differentiate(const double* __restrict__ scores, i64 outputs, i64 row_count,
-                              const double* __restrict__ targets, const double* __restrict__ weights, i64 weight_step,
+                              const double* __restrict__ targets, i64 target_step, const double* __restrict__ constants,
+                              const double* __restrict__ weights, i64 weight_step,
                               Cell* __restrict__ statistics, i64* tallies) {
   const i64 first = (i64)blockIdx.x * THREADS * ROWS_PER_THREAD + threadIdx.x;
   double shared[ROWS_PER_THREAD] = {};
@@ -23,7 +24,7 @@ KERNEL(THREADS) differentiate(const double* __restrict__ scores, i64 outputs, i6
     for (int turn = 0; turn < ROWS_PER_THREAD; ++turn) {
       const i64 row = first + turn * THREADS, at = output * row_count + row;
       if (row >= row_count) continue;
-      const auto derived = formula_derive(scores[at], targets[row], output, outputs, shared[turn]);
+      const auto derived = formula_derive(scores[at], targets[output * target_step + row], output, shared[turn], constants[output]);
       const double weight = weights[row * weight_step], value = derived.value_ * weight, mass = derived.mass_ * weight;
       statistics[at] = {float_bits(value), float_bits(mass)};
       value_peak = greater(value_peak, float_bits(magnitude(value)));

@@ -105,7 +105,7 @@ KERNEL(THREADS) scan_features(const i64* __restrict__ columns, i64 feature_count
   i64* const best = candidates + warp_index() * CANDIDATE_FIELDS;
   i64 gain = 0;
   if (formula_considers(node, feature, rules)) {
-    const auto context = formula_prepare(node, scales + node[TREE] * scale_step, rules);
+    const auto context = formula_prepare(node, feature, scales + node[TREE] * scale_step, rules);
     gain = column[CATEGORICAL] ? scan_categories(context, cells, bin_count, best)
                                : scan_numbers(context, cells, bin_count, best);
   }
@@ -133,7 +133,7 @@ KERNEL(THREADS) pick_splits(const i64* __restrict__ columns, i64 feature_count, 
   winner = -warp_max(gain == top ? -winner : -feature_count);
   const i64 *const best = offered + winner * CANDIDATE_FIELDS, *const column = columns + winner * COLUMN_FIELDS;
   if (column[CATEGORICAL]) {
-    const auto context = formula_prepare(node, scales + node[TREE] * scale_step, rules);
+    const auto context = formula_prepare(node, winner, scales + node[TREE] * scale_step, rules);
     const Cell* const cells = histograms + index * cell_count + column[OFFSET];
     const i64 bin_count = column[BIN_COUNT], last = best[BIN];
     const double last_key = key_of(context, cells, bin_count, last, best[DIRECTION]);

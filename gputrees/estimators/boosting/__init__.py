@@ -1,0 +1,1 @@
+"""The parts of gradient boosting: its rounds, its learners, when to stop, and its defaults."""

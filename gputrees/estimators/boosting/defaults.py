@@ -1,0 +1,90 @@
+"""What the parameters left at "auto" become. The rules look only at the table's shape, and at held-out rows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputrees.data.binning import BinnedTable
+from gputrees.estimators.boosting.learners import Recipe
+from gputrees.estimators.boosting.rounds import Booster, part_of
+from gputrees.estimators.boosting.rows import Labelled
+from gputrees_backends.protocol import Backend, HostArray
+
+# With a given number of rounds: textbook boosting.
+PLAIN = {
+    "n_estimators": 100,
+    "learning_rate": 0.1,
+    "subsample": 1.0,
+    "max_features": None,
+    "l2_regularization": 0.0,
+    "max_depth": 6,
+}
+LEAST_SEARCHED_ROWS = 100  # on fewer, held-out rows say too little
+MOST_FOLDS = 5
+ENOUGH_HELD_OUT = 3000  # rows, in all the folds
+HELD_OUT_SHARE = 0.2
+LEAST_PATIENCE = 30
+LEAST_FALL = 1e-5  # of the fall in the loss so far, for a round to count as better
+
+
+class Size(NamedTuple):
+    rows: int
+    features: int
+    outputs: int
+
+
+def plain(size: Size) -> dict[str, Any]:
+    return PLAIN | {"min_samples_leaf": min(20, max(1, size.rows // 20))}
+
+
+def tuned(size: Size) -> dict[str, Any]:
+    """`n_estimators` is the most rounds to try."""
+    rate = min(0.1, max(0.03, 0.03 * (size.rows / 3000) ** 0.25))
+    return {
+        "n_estimators": 2000,
+        "learning_rate": rate,
+        "subsample": 0.8,
+        "max_features": max(1, math.ceil(size.features * 0.4)),
+        "l2_regularization": 1.0,
+        "max_depth": 6,
+        "min_samples_leaf": 5,
+    }
+
+
+def light(weights: HostArray) -> float:
+    """Return the weight that a penalty is counted in: one that most rows exceed, so that it stifles few."""
+    return float(np.quantile(weights, 0.1, method="lower"))
+
+
+def choose_rounds(
+    backend: Backend,
+    table: BinnedTable,
+    rows: Labelled,
+    places: HostArray,
+    start: HostArray,
+    recipe: Recipe,
+    rounds: Any,
+) -> int:
+    """Boost a few folds side by side, and return the rounds that suit all the rows."""
+    boosters, meters = [], []
+    for fold in range(min(MOST_FOLDS, math.ceil(ENOUGH_HELD_OUT / (HELD_OUT_SHARE * len(places))))):
+        held_out = places // HELD_OUT_SHARE == fold
+        inner, outer = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        if len(inner) and len(outer):
+            fitted, tested = rows.take(inner), rows.take(outer)
+            boosters.append(
+                Booster(backend, part_of(backend, table, inner), fitted, fitted.scores(backend, start), recipe)
+            )
+            codes = part_of(backend, table, outer).bins.by_column
+            meters.append(boosters[-1].follow(codes, tested, tested.scores(backend, start)))
+    best, lowest = 0, sum(meter.mean_loss() for meter in meters)
+    first = lowest
+    for number in rounds:
+        for booster in boosters:
+            booster.add_round(number)
+        if (loss := sum(meter.mean_loss() for meter in meters)) < lowest - LEAST_FALL * (first - lowest):
+            best, lowest = number + 1, loss
+        elif number - best >= max(LEAST_PATIENCE, best // 5):
+            break
+    return max(1, round(best * (1 + HELD_OUT_SHARE / 2)))  # more rows bear more rounds

@@ -1,0 +1,169 @@
+"""Replaces Newton's leaf values with weighted quantiles of the residuals, for losses whose hessian is no guide."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputrees.growth.constraints import pass_bounds_down, within_bounds
+from gputrees.growth.fields import FEATURE_COUNT, NODE_VALUE, RULE_FIELDS
+from gputrees.growth.stored.search import Round
+from gputrees.model.routing import child_of
+from gputrees.numerics.elementary import INFINITY, clamp, exponent_above, safe_scale
+from gputrees.numerics.quantiles import weighted_quantile
+from gputrees.numerics.sums import whole_units
+from gputrees_backends.formulas import (
+    Floats,
+    FloatTable,
+    Ints,
+    IntTable,
+    Unsigned,
+    bits_float,
+    float_bits,
+    past,
+    unsigned_at,
+)
+from gputrees_backends.formulas.team import LANE, LANES, team_max, team_sum
+from gputrees_backends.layout import END, FEATURE, GAIN, LINK, START, TREE
+from gputrees_backends.protocol import Array, Backend, HostArray, Scored
+
+WEIGHT_BITS = 60
+
+
+class Residuals(NamedTuple):
+    """Each output's, in the order of the list of rows."""
+
+    values: Ints  # the bits of floats
+    units: Ints
+    row_count: int
+
+
+def list_residual(
+    position: int,
+    rows: Unsigned,
+    nodes: IntTable,
+    scores: FloatTable,
+    targets: FloatTable,
+    shared: bool,
+    units: Ints,
+    out: Residuals,
+) -> None:
+    output = position // out.row_count
+    if position < nodes[output, END]:
+        row = unsigned_at(rows, position, 4)
+        out.values[position] = float_bits(targets[0 if shared else output, row] - scores[output, row])
+        out.units[position] = units[row]
+
+
+def list_distance(position: int, scores: FloatTable, targets: FloatTable, units: Ints, out: Residuals) -> None:
+    output = position // out.row_count
+    row = position - output * out.row_count
+    out.values[position] = float_bits(abs(targets[output, row] - scores[output, row]))
+    out.units[position] = units[row]
+
+
+def _mass(units: Ints, size: int) -> int:
+    mass = 0
+    for at in range(LANE, size, LANES):
+        mass += units[at]
+    return team_sum(mass)
+
+
+def _quantile(residuals: Residuals, start: int, size: int, level: float) -> float:
+    units = past(residuals.units, start)
+    mass = _mass(units, size)
+    twice_below = max(1, min(int(2.0 * level * float(mass)), 2 * mass - 1))
+    return weighted_quantile(past(residuals.values, start), units, size, mass if level == 0.5 else twice_below)
+
+
+def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, reaches: Floats) -> None:
+    reach = _quantile(residuals, output * residuals.row_count, residuals.row_count, level)
+    if LANE == 0:
+        reaches[output] = reach if reach > 0.0 else INFINITY  # or no row would have a gradient
+
+
+def _clipped_mean(residuals: Residuals, start: int, size: int, centre: float, reach: float) -> float:
+    values = past(residuals.values, start)
+    units = past(residuals.units, start)
+    peak = 0
+    for at in range(LANE, size, LANES):
+        peak = max(peak, float_bits(abs(clamp(bits_float(values[at]) - centre, -reach, reach))))
+    scale = safe_scale(-exponent_above(bits_float(team_max(peak))))
+    total = 0
+    for at in range(LANE, size, LANES):
+        total += int(float(units[at]) * (clamp(bits_float(values[at]) - centre, -reach, reach) * scale))
+    return float(team_sum(total)) / float(_mass(units, size)) / scale
+
+
+def search_node(
+    index: int,
+    scratch: Ints,
+    nodes: IntTable,
+    residuals: Residuals,
+    levels: Floats,
+    reaches: Floats,
+    inner: bool,
+    values: Floats,
+) -> None:
+    """With a reach, take one step of Huber's estimate from the median (Friedman, 2001)."""
+    node = nodes[index]
+    size = node[END] - node[START]
+    value = 0.0
+    if size > 0 and (inner or node[GAIN] == 0):
+        value = _quantile(residuals, node[START], size, levels[node[TREE]])
+        if reaches[node[TREE]] > 0.0:
+            step = _clipped_mean(residuals, node[START], size, value, reaches[node[TREE]])
+            value += step
+    if LANE == 0:
+        values[index] = value
+
+
+def settle_tree(
+    tree: int, nodes: IntTable, count: int, rules: Ints, longest_step: float, shrinkage: float, values: Floats
+) -> None:
+    """Hold a tree's new values to the constraints, parents before children."""
+    for index in range(tree, count):
+        node = nodes[index]
+        if node[TREE] != tree:
+            continue
+        values[index] = shrinkage * clamp(within_bounds(node, values[index]), -longest_step, longest_step)
+        node[NODE_VALUE] = float_bits(values[index])
+        if node[GAIN] != 0:
+            left = child_of(node[LINK])
+            middle = within_bounds(node, values[left]) / 2.0 + within_bounds(node, values[left + 1]) / 2.0
+            pass_bounds_down(node, nodes[left], nodes[left + 1], rules[RULE_FIELDS + node[FEATURE]], middle)
+
+
+class LineSearch:
+    """Output k's leaves take the levels[k] quantile."""
+
+    def __init__(
+        self, backend: Backend, weights: HostArray | None, row_count: int, levels: tuple[float, ...], rules: HostArray
+    ) -> None:
+        xp, device = backend.xp, backend.device
+        self.backend, self.levels, self.rules = backend, backend.receive(np.array(levels)), backend.receive(rules)
+        self.is_monotonic = bool(rules[RULE_FIELDS:][: rules[FEATURE_COUNT]].any())
+        self.units = backend.receive(whole_units(np.ones(row_count) if weights is None else weights, WEIGHT_BITS))
+        values, units = (xp.empty(len(levels) * row_count, dtype=xp.int64, device=device) for _ in range(2))
+        self.residuals = Residuals(values, units, row_count)
+        self.reaches = xp.zeros(len(levels), dtype=xp.float64, device=device)
+        self.scratch = xp.empty((backend.wide_teams, 1), dtype=xp.int64, device=device)
+
+    def renew_reaches(self, rows: Scored, level: float) -> Array:
+        """Return for each output that quantile of the residuals' sizes. Later leaves are clipped to it."""
+        backend = self.backend
+        backend.each(list_distance, rows.scores.size, rows.scores, rows.targets, self.units, self.residuals, cost=3)
+        backend.each_team(
+            find_reach, rows.scores.shape[0], self.scratch, self.residuals, level, self.reaches, wide=True
+        )
+        return self.reaches
+
+    def refit(self, grown: Round, numbers: Array, rows: Scored, longest_step: float, shrinkage: float) -> None:
+        """`numbers` lists the rows of every node."""
+        backend, nodes, values, count = self.backend, grown.nodes, grown.walk.values, grown.nodes.shape[0]
+        listing = backend.untyped(numbers), nodes, rows.scores, rows.targets, rows.targets.shape[0] == 1, self.units
+        backend.each(list_residual, rows.scores.size, *listing, self.residuals, cost=5)
+        searching = nodes, self.residuals, self.levels, self.reaches, self.is_monotonic, values
+        backend.each_team(search_node, count, self.scratch, *searching, wide=True)
+        backend.each(
+            settle_tree, rows.scores.shape[0], nodes, count, self.rules, longest_step, shrinkage, values, cost=count
+        )

@@ -1,0 +1,72 @@
+"""Losses of the residual. The raw score is the prediction. Targets are (outputs, rows)."""
+
+import numpy as np
+
+from gputrees.losses.base import Derivatives, Loss, uncoupled
+from gputrees.numerics.elementary import clamp
+from gputrees.numerics.sums import weighted_mean
+from gputrees_backends.protocol import HostArray, Objective
+
+
+def derive_squared(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
+    return Derivatives(score - target, 1.0)
+
+
+def measure_squared(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
+    return Derivatives((score - target) * (score - target) / 2.0, 0.0)
+
+
+def derive_pinball(score: float, target: float, output: int, shared: float, level: float) -> Derivatives:
+    # A row that is fitted exactly pulls neither way, or a majority of equal targets would hide the rest.
+    return Derivatives(1.0 - level if score > target else (-level if score < target else 0.0), 1.0)
+
+
+def measure_pinball(score: float, target: float, output: int, shared: float, level: float) -> Derivatives:
+    return Derivatives((score - target) * (1.0 - level if score > target else -level), 0.0)
+
+
+def measure_absolute(score: float, target: float, output: int, shared: float, level: float) -> Derivatives:
+    return Derivatives(abs(score - target), 0.0)
+
+
+def derive_huber(score: float, target: float, output: int, shared: float, reach: float) -> Derivatives:
+    return Derivatives(clamp(score - target, -reach, reach), 1.0)
+
+
+def measure_huber(score: float, target: float, output: int, shared: float, reach: float) -> Derivatives:
+    near = clamp(abs(score - target), 0.0, reach)
+    return Derivatives(near * (abs(score - target) - near / 2.0), 0.0)
+
+
+def _quantile(values: HostArray, weights: HostArray | None, level: float) -> float:
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
+
+
+def squared_error(targets: HostArray, weights: HostArray | None) -> Loss:
+    start = tuple(weighted_mean(own, weights) for own in targets)
+    return Loss(Objective(uncoupled, derive_squared), Objective(uncoupled, measure_squared), start, (0.0,) * len(start))
+
+
+def quantile(targets: HostArray, weights: HostArray | None, levels: tuple[float, ...]) -> Loss:
+    """Either there is one level or one target."""
+    pairs = [(own, level) for own in targets for level in levels]
+    start, levels = tuple(_quantile(own, weights, level) for own, level in pairs), levels * len(targets)
+    return Loss(
+        Objective(uncoupled, derive_pinball), Objective(uncoupled, measure_pinball), start, levels, levels=levels
+    )
+
+
+def absolute_error(targets: HostArray, weights: HostArray | None) -> Loss:
+    median = quantile(targets, weights, (0.5,))
+    return Loss(
+        median.derivatives, Objective(uncoupled, measure_absolute), median.start, median.constants, levels=median.levels
+    )
+
+
+def huber(targets: HostArray, weights: HostArray | None, level: float) -> Loss:
+    """It is measured at the first round's reach, so that rounds can be compared."""
+    median = quantile(targets, weights, (0.5,))
+    distances = np.abs(targets - np.array(median.start)[:, None])
+    reaches = tuple(_quantile(own, weights, level) or np.inf for own in distances)
+    formulas = Objective(uncoupled, derive_huber), Objective(uncoupled, measure_huber)
+    return Loss(*formulas, median.start, reaches, levels=median.levels, reach_level=level)
