@@ -29,6 +29,7 @@ MODELS = {
     "RandomForest": ("gputrees", "intelex", "sklearn", "xgboost-cuda"),
     "ExtraTrees": ("gputrees", "intelex", "sklearn"),
     "DecisionTree": ("gputrees", "sklearn"),
+    "AdaBoost": ("gputrees", "sklearn"),
 }
 
 
@@ -59,8 +60,8 @@ def installed(model: str = "GradientBoosting") -> list[str]:
 def as_taken(name: str, shape: Shape, split: Split) -> Split:
     if shape.boosts or (shape.categories and name.startswith("gputrees")):
         return split
-    # Given a missing value, intelex would hand the fit to scikit-learn.
-    return as_numbers(split, fill_missing=name.startswith("intelex"))
+    # Given a missing value, intelex would hand the fit to scikit-learn, whose AdaBoost refuses one.
+    return as_numbers(split, fill_missing=name.startswith("intelex") or shape.model == "AdaBoost")
 
 
 def make(name: str, shape: Shape, is_regression: bool) -> Any:
@@ -73,6 +74,8 @@ def _classic(library: str, device: str, shape: Shape, kind: str) -> Any:
     limits = {"max_depth": shape.depth, "max_leaf_nodes": shape.leaves}
     if shape.model != "DecisionTree":
         limits |= {"n_estimators": shape.rounds, "n_jobs": -1}
+    if shape.model == "AdaBoost":
+        limits = {"n_estimators": shape.rounds}
     if library == "xgboost":
         return _xgboost_forest(device, shape, kind)
     if library == "gputrees":
@@ -119,10 +122,12 @@ def predict(model: Any, split: Split) -> np.ndarray:
 
 
 def held_out_error(predicted: np.ndarray, split: Split, shape: Shape) -> float:
-    """Return the root mean squared error; for classes, the log loss of boosting and the Brier score of the rest."""
+    """Return the root mean squared error; for classes, the log loss, AdaBoost's error rate or a forest's Brier score."""
     if split.is_regression:
         return float(root_mean_squared_error(split.y_new, predicted))
     shares = predicted.astype(np.float64)
+    if shape.model == "AdaBoost":  # its shares are not probabilities
+        return float(np.mean(shares.argmax(axis=1) != split.y_new))
     if not shape.boosts:  # they give probabilities of zero
         return float(((shares - np.eye(shares.shape[1])[split.y_new]) ** 2).sum(axis=1).mean())
     return float(log_loss(split.y_new, shares / shares.sum(axis=1, keepdims=True), labels=range(shares.shape[1])))

@@ -32,15 +32,19 @@ def load(name: str, seed: int = 0) -> Split:
         rows, classes = int(shape[1]), int(shape[3] or 2)
         X, y = synthetic(rows + min(rows, HELD_OUT_ROWS), int(shape[2]), classes, seed)
         return Split(X[:rows], X[rows:], y[:rows], y[rows:], classes == 0)
-    import pandas as pd
-
-    frame = pd.read_parquet(_path(name))
+    frame = read(name)
     targets = [column for column in frame if column.startswith("target")]
     frame, y = frame.drop(columns=targets), frame[targets].to_numpy().squeeze()
     frame.columns = [re.sub(r"[][<]", "_", column) for column in frame]  # which XGBoost and LightGBM refuse
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     y = y.astype(float) if name in REGRESSIONS else np.unique(y, return_inverse=True)[1]
     return Split(*train_test_split(frame, y, test_size=0.2, random_state=seed), name in REGRESSIONS)
+
+
+def read(name: str) -> Any:
+    import pandas as pd
+
+    return pd.read_parquet(_path(name))
 
 
 def as_numbers(split: Split, fill_missing: bool = False) -> Split:

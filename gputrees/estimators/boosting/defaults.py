@@ -22,10 +22,11 @@ PLAIN = {
 }
 LEAST_SEARCHED_ROWS = 100  # on fewer, held-out rows say too little
 MOST_FOLDS = 5
+FOLD_CELLS = 5e6  # rows times features times outputs, in all the folds, beyond which no more are added
 ENOUGH_HELD_OUT = 3000  # rows, in all the folds
 HELD_OUT_SHARE = 0.2
 LEAST_PATIENCE = 30
-LEAST_FALL = 1e-5  # of the fall in the loss so far, for a round to count as better
+LEAST_FALL = 1e-4  # of the fall in the loss so far, for a round to count as better
 
 
 class Size(NamedTuple):
@@ -38,17 +39,16 @@ def plain(size: Size) -> dict[str, Any]:
     return PLAIN | {"min_samples_leaf": min(20, max(1, size.rows // 20))}
 
 
-def tuned(size: Size) -> dict[str, Any]:
+def tuned(size: Size, classifies: bool) -> dict[str, Any]:
     """`n_estimators` is the most rounds to try."""
-    rate = min(0.1, max(0.03, 0.03 * (size.rows / 3000) ** 0.25))
     return {
         "n_estimators": 2000,
-        "learning_rate": rate,
+        "learning_rate": round(min(0.1, 0.04 * max(1.0, size.rows * size.outputs / 5000) ** 0.25), 3),
         "subsample": 0.8,
-        "max_features": max(1, math.ceil(size.features * 0.4)),
-        "l2_regularization": 1.0,
+        "max_features": min(size.features, math.ceil(size.features * 0.2 + math.sqrt(size.features))),
+        "l2_regularization": 0.25 if classifies else 1.0,  # the hessian of one undecided row
         "max_depth": 6,
-        "min_samples_leaf": 5,
+        "min_samples_leaf": min(20, max(3, round(math.sqrt(size.rows) / 10))),
     }
 
 
@@ -68,7 +68,8 @@ def choose_rounds(
 ) -> int:
     """Boost a few folds side by side, and return the rounds that suit all the rows."""
     boosters, meters = [], []
-    for fold in range(min(MOST_FOLDS, math.ceil(ENOUGH_HELD_OUT / (HELD_OUT_SHARE * len(places))))):
+    affordable = FOLD_CELLS / (table.bins.by_column.size * recipe.trees_per_round)
+    for fold in range(math.ceil(min(MOST_FOLDS, affordable, ENOUGH_HELD_OUT / (HELD_OUT_SHARE * len(places))))):
         held_out = places // HELD_OUT_SHARE == fold
         inner, outer = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         if len(inner) and len(outer):

@@ -123,7 +123,7 @@ class GradientBoosting(Validated):
         finds_rounds = self.n_estimators == "auto" and self.early_stopping is not False
         is_tuned = finds_rounds and table.row_count >= defaults.LEAST_SEARCHED_ROWS
         size = defaults.Size(table.row_count, table.column_count, self._score_count(read.learned))
-        automatic = defaults.tuned(size) if is_tuned else defaults.plain(size)
+        automatic = defaults.tuned(size, is_classifier(self)) if is_tuned else defaults.plain(size)
         if self.max_leaf_nodes is not None:
             automatic["max_depth"] = None
         automatic |= self.parameters_ if self._rounds_done() else {}

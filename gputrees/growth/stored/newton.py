@@ -32,7 +32,7 @@ from gputrees_backends.layout import BOUND, GAIN, LINK, MASS, NODE_FIELDS, TALLY
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, HostArray
 
 # A category is ranked as if it also had this many average rows of its node, so that rare ones stay off the ends.
-SMOOTHING_ROWS = 10.0
+SMOOTHING_ROWS = 500.0
 # The choice of one threshold among 255 is not charged for, so neither is that much choice of a set.
 FREE_NATS = 5.5
 
