@@ -122,7 +122,7 @@ def predict(model: Any, split: Split) -> np.ndarray:
 
 
 def held_out_error(predicted: np.ndarray, split: Split, shape: Shape) -> float:
-    """Return the root mean squared error; for classes, the log loss, AdaBoost's error rate or a forest's Brier score."""
+    """Return the RMSE; for classes, the log loss, AdaBoost's error rate or a forest's Brier score."""
     if split.is_regression:
         return float(root_mean_squared_error(split.y_new, predicted))
     shares = predicted.astype(np.float64)

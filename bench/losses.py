@@ -1,4 +1,4 @@
-"""Compares each loss with XGBoost's and LightGBM's at equal settings, on a real table that suits it. Prints Markdown."""
+"""Compares each loss with XGBoost's and LightGBM's at equal settings, on a real table. Prints Markdown."""
 
 import argparse
 from collections.abc import Callable

@@ -53,6 +53,7 @@ class Loss:
     start_is_a_guess: bool = False  # to be refined by Newton's method
     levels: tuple[float, ...] | None = None  # of the quantiles that a line search gives each output's leaves
     reach_level: float | None = None  # each round's constants are this quantile of the residuals' sizes
+    soft_level: float | None = None  # `derivatives` takes residuals in units of this quantile of their sizes
 
     def differentiate(self, backend: Backend, sample: Sample, constants: Array, batch: Batch) -> None:
         backend.differentiate(self.derivatives, sample.rows, constants, batch)

@@ -1,5 +1,7 @@
 """Losses of the residual. The raw score is the prediction. Targets are (outputs, rows)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gputrees.losses.base import Derivatives, Loss, uncoupled
@@ -17,8 +19,8 @@ def measure_squared(score: float, target: float, output: int, shared: float, con
 
 
 def derive_pinball(score: float, target: float, output: int, shared: float, level: float) -> Derivatives:
-    # A row that is fitted exactly pulls neither way, or a majority of equal targets would hide the rest.
-    return Derivatives(1.0 - level if score > target else (-level if score < target else 0.0), 1.0)
+    """The pull fades near zero, or rows that are all but fitted keep drawing splits that then find no step."""
+    return Derivatives(clamp(score - target, -level, 1.0 - level), 1.0)
 
 
 def measure_pinball(score: float, target: float, output: int, shared: float, level: float) -> Derivatives:
@@ -49,18 +51,21 @@ def squared_error(targets: HostArray, weights: HostArray | None) -> Loss:
 
 def quantile(targets: HostArray, weights: HostArray | None, levels: tuple[float, ...]) -> Loss:
     """Either there is one level or one target."""
+    soft_level = min(min(level, 1 - level) for level in levels) ** 2
     pairs = [(own, level) for own in targets for level in levels]
     start, levels = tuple(_quantile(own, weights, level) for own, level in pairs), levels * len(targets)
     return Loss(
-        Objective(uncoupled, derive_pinball), Objective(uncoupled, measure_pinball), start, levels, levels=levels
+        Objective(uncoupled, derive_pinball),
+        Objective(uncoupled, measure_pinball),
+        start,
+        levels,
+        levels=levels,
+        soft_level=soft_level,
     )
 
 
 def absolute_error(targets: HostArray, weights: HostArray | None) -> Loss:
-    median = quantile(targets, weights, (0.5,))
-    return Loss(
-        median.derivatives, Objective(uncoupled, measure_absolute), median.start, median.constants, levels=median.levels
-    )
+    return replace(quantile(targets, weights, (0.5,)), measure=Objective(uncoupled, measure_absolute))
 
 
 def huber(targets: HostArray, weights: HostArray | None, level: float) -> Loss:

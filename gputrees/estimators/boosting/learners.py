@@ -82,8 +82,11 @@ class ScalarLeaves:
         backend, recipe, line_search, forest = self.backend, self.recipe, self.line_search, []
         if line_search and recipe.loss.reach_level:
             self.constants = line_search.renew_reaches(self.sample.rows, recipe.loss.reach_level)
+        sample = self.sample
+        if line_search and recipe.loss.soft_level:
+            sample = sample._replace(rows=line_search.rescaled(sample.rows, recipe.loss.soft_level))
         for member in range(recipe.forest_size):
-            recipe.loss.differentiate(backend, self.sample, self.constants, self.batch)
+            recipe.loss.differentiate(backend, sample, self.constants, self.batch)
             forest.append(grown := self.search.grow(derive(recipe.seed, number * recipe.forest_size + member)))
             if line_search:
                 line_search.refit(

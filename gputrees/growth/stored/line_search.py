@@ -27,6 +27,7 @@ from gputrees_backends.layout import END, FEATURE, GAIN, LINK, START, TREE
 from gputrees_backends.protocol import Array, Backend, HostArray, Scored
 
 WEIGHT_BITS = 60
+LEAST_SIZE = 1e-200
 
 
 class Residuals(NamedTuple):
@@ -54,10 +55,12 @@ def list_residual(
         out.units[position] = units[row]
 
 
-def list_distance(position: int, scores: FloatTable, targets: FloatTable, units: Ints, out: Residuals) -> None:
+def list_distance(
+    position: int, scores: FloatTable, targets: FloatTable, shared: bool, units: Ints, out: Residuals
+) -> None:
     output = position // out.row_count
     row = position - output * out.row_count
-    out.values[position] = float_bits(abs(targets[output, row] - scores[output, row]))
+    out.values[position] = float_bits(abs(targets[0 if shared else output, row] - scores[output, row]))
     out.units[position] = units[row]
 
 
@@ -75,10 +78,10 @@ def _quantile(residuals: Residuals, start: int, size: int, level: float) -> floa
     return weighted_quantile(past(residuals.values, start), units, size, mass if level == 0.5 else twice_below)
 
 
-def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, reaches: Floats) -> None:
+def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, if_zero: float, reaches: Floats) -> None:
     reach = _quantile(residuals, output * residuals.row_count, residuals.row_count, level)
     if LANE == 0:
-        reaches[output] = reach if reach > 0.0 else INFINITY  # or no row would have a gradient
+        reaches[output] = reach if reach > 0.0 else if_zero
 
 
 def _clipped_mean(residuals: Residuals, start: int, size: int, centre: float, reach: float) -> float:
@@ -148,14 +151,24 @@ class LineSearch:
         self.reaches = xp.zeros(len(levels), dtype=xp.float64, device=device)
         self.scratch = xp.empty((backend.wide_teams, 1), dtype=xp.int64, device=device)
 
+    def _find_sizes(self, rows: Scored, level: float, if_zero: float, sizes: Array) -> None:
+        backend, (scores, targets, _) = self.backend, rows
+        backend.each(
+            list_distance, scores.size, scores, targets, targets.shape[0] == 1, self.units, self.residuals, cost=3
+        )
+        backend.each_team(find_reach, scores.shape[0], self.scratch, self.residuals, level, if_zero, sizes, wide=True)
+
     def renew_reaches(self, rows: Scored, level: float) -> Array:
         """Return for each output that quantile of the residuals' sizes. Later leaves are clipped to it."""
-        backend = self.backend
-        backend.each(list_distance, rows.scores.size, rows.scores, rows.targets, self.units, self.residuals, cost=3)
-        backend.each_team(
-            find_reach, rows.scores.shape[0], self.scratch, self.residuals, level, self.reaches, wide=True
-        )
+        self._find_sizes(rows, level, INFINITY, self.reaches)  # with a reach of zero, no row would have a gradient
         return self.reaches
+
+    def rescaled(self, rows: Scored, level: float) -> Scored:
+        """Return rows whose residuals are in units of that quantile of their sizes."""
+        xp = self.backend.xp
+        self._find_sizes(rows, level, LEAST_SIZE, sizes := xp.empty_like(self.reaches))
+        scores = (rows.scores - rows.targets) / xp.maximum(sizes, LEAST_SIZE)[:, None]
+        return Scored(scores, xp.zeros_like(rows.targets), rows.weights)
 
     def refit(self, grown: Round, numbers: Array, rows: Scored, longest_step: float, shrinkage: float) -> None:
         """`numbers` lists the rows of every node."""
