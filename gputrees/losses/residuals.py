@@ -51,7 +51,7 @@ def squared_error(targets: HostArray, weights: HostArray | None) -> Loss:
 
 def quantile(targets: HostArray, weights: HostArray | None, levels: tuple[float, ...]) -> Loss:
     """Either there is one level or one target."""
-    soft_level = min(min(level, 1 - level) for level in levels) ** 2
+    soft_level = min(min(level, 1 - level) for level in levels) / 2
     pairs = [(own, level) for own in targets for level in levels]
     start, levels = tuple(_quantile(own, weights, level) for own, level in pairs), levels * len(targets)
     return Loss(

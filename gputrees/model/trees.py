@@ -1,5 +1,6 @@
 """The fitted trees of a model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +11,7 @@ from gputrees.model.packing import pack, unpack
 from gputrees_backends.protocol import HostArray
 
 LEAF = -1
+SPARE = 1.5  # room for a forest, over what its trees so far suggest
 UNSIGNED_LEAF = LEAF % 2**32
 LEAST_GAIN = 1e-300  # of a classic tree's split that gains nothing: it is still made, since its children may
 
@@ -94,3 +96,20 @@ def join(parts: list[Trees]) -> Trees:
         return parts[0]
     arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
     return Trees(depth=max(part.depth for part in parts), **arrays)
+
+
+def gather(parts: Iterable[Trees], tree_count: int) -> Trees:
+    """Join parts as they are made, so that a large forest is never held twice. They have `tree_count` trees in all."""
+    arrays: dict[str, HostArray] = {}
+    used, depth = dict.fromkeys(ARRAYS, 0), 0
+    for part in parts:
+        share, depth = (used["node_counts"] + len(part)) / tree_count, max(depth, part.depth)
+        for name in ARRAYS:
+            new, start = getattr(part, name), used[name]
+            used[name] += len(new)
+            if name not in arrays or used[name] > len(arrays[name]):
+                larger = np.empty(int(SPARE * used[name] / share), new.dtype)  # what is never written costs nothing
+                larger[:start] = arrays.get(name, new)[:start]
+                arrays[name] = larger
+            arrays[name][start : used[name]] = new
+    return Trees(depth=depth, **{name: array[: used[name]] for name, array in arrays.items()})
