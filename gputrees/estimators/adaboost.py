@@ -44,6 +44,7 @@ from gputrees_backends.devices import choose_backend, host_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 RESAMPLE = {"resample": [FLAG, exactly("auto")]}
+MOST_EXACT_ROWS = 10_000  # of the default trees; on more, bins cost no accuracy and save sorting
 MEDIAN_CELLS = 1 << 22  # that are sorted at a time
 
 
@@ -68,8 +69,9 @@ class AdaBoost(Fitted):
         tags.input_tags.allow_nan = get_tags(self._template()).input_tags.allow_nan
         return tags
 
-    def _template(self) -> Any:
-        return self._tree_class(max_depth=self._depth, max_bins=255) if self.estimator is None else self.estimator
+    def _template(self, row_count: int = 0) -> Any:
+        max_bins = 255 if row_count > MOST_EXACT_ROWS else None
+        return self._tree_class(max_depth=self._depth, max_bins=max_bins) if self.estimator is None else self.estimator
 
     def _read_outputs(self, y: Any, row_count: int, sample_weight: Any) -> tuple[Outputs, Rule]:
         raise NotImplementedError
@@ -82,7 +84,8 @@ class AdaBoost(Fitted):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. X is whatever frame or array `estimator` takes; y has one column."""
-        data, template, seed = self._check_fit_input(X), self._template(), self._seed()
+        data, seed = self._check_fit_input(X), self._seed()
+        template = self._template(data.row_count)
         if is_classifier(template) if is_regressor(self) else is_regressor(template):
             raise ValueError(f"{type(self).__name__} cannot boost a {type(template).__name__}.")
         (outputs, rule), resample = self._read_outputs(y, data.row_count, sample_weight), self._resamples(template)
@@ -159,7 +162,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):  # type: ignore[misc]
     Parameters
     ----------
     estimator : classifier or None
-        What is copied for each member. None is a stump on 255 bins. gputrees' trees run on `device`.
+        What is copied for each member. None is a stump. gputrees' trees run on `device`.
     {adaboost parameters}
 
     Attributes
@@ -259,7 +262,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):  # type: ignore[misc]
     Parameters
     ----------
     estimator : regressor or None
-        What is copied for each member. None is a tree of depth 3 on 255 bins. gputrees' trees run on `device`.
+        What is copied for each member. None is a tree of depth 3. gputrees' trees run on `device`.
     loss : {"linear", "square", "exponential"}
         How a row's error, as a share of the largest, counts.
     {adaboost parameters}

@@ -101,7 +101,7 @@ class GradientBoostingRanker(GradientBoosting):
         return (move_beside(scores[0, :], X) for _, scores in self._staged_raw_scores(X, None))
 
     def score(self, X: Any, y: Any, *, qid: Any = None) -> float:
-        """Return the queries' mean NDCG. One with no relevant row counts as 1, and ties keep the rows' order."""
+        """Return the queries' mean NDCG. One with no relevant row counts as 1, and ties fall the worst way."""
         backend, scores = self._raw_scores(X, None)
         read = self._read(read_input(X), Given(X, y, qid=qid), None)
         with backend.activate():

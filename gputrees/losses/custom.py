@@ -46,7 +46,7 @@ class CustomLoss(Loss):
         if not values:
             raise ValueError(
                 "To choose or score the rounds, loss must return each row's loss after the gradient and the hessian. "
-                "Otherwise set n_estimators, or a scoring."
+                "Otherwise set n_estimators, and for any validation a scoring."
             )
         backend.differentiate(GIVEN, Scored(values[0], hessians, sample.rows.weights), constants, batch)
 

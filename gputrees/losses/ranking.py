@@ -35,12 +35,13 @@ def group(backend: Backend, numbers: HostArray) -> Queries:
     return Queries(backend.receive(order), backend.receive(starts), len(sizes), int(sizes.max()))
 
 
-def _rank(values: Ints, size: int, at: int) -> int:
-    """Ties keep the rows' order."""
+def _rank(values: Ints, gains: Ints, size: int, at: int) -> int:
+    """Of rows that tie, the less relevant come first, so that the rows' order earns nothing."""
     own = bits_float(values[at])
     rank = 0
     for other in range(size):
-        rank += int((bits_float(values[other]) > own) | ((bits_float(values[other]) == own) & (other < at)))
+        is_ahead = (gains[other] < gains[at]) | ((gains[other] == gains[at]) & (other < at))
+        rank += int((bits_float(values[other]) > own) | ((bits_float(values[other]) == own) & is_ahead))
     return rank
 
 
@@ -51,7 +52,7 @@ def _discount(rank: int) -> float:
 def _cumulative_gain(gains: Ints, ranked_by: Ints, size: int, cutoff: int, ranks: Ints) -> float:
     total = 0
     for at in range(LANE, size, LANES):
-        ranks[at] = _rank(ranked_by, size, at)
+        ranks[at] = _rank(ranked_by, gains, size, at)
         total += int(bits_float(gains[at]) * _discount(ranks[at]) * GAIN_SCALE) if ranks[at] < cutoff else 0
     return float(team_sum(total)) / GAIN_SCALE
 

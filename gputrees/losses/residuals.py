@@ -6,6 +6,7 @@ import numpy as np
 
 from gputrees.losses.base import Derivatives, Loss, uncoupled
 from gputrees.numerics.elementary import clamp
+from gputrees.numerics.quantiles import LEAST_REACH
 from gputrees.numerics.sums import weighted_mean
 from gputrees_backends.protocol import HostArray, Objective
 
@@ -72,6 +73,6 @@ def huber(targets: HostArray, weights: HostArray | None, level: float) -> Loss:
     """It is measured at the first round's reach, so that rounds can be compared."""
     median = quantile(targets, weights, (0.5,))
     distances = np.abs(targets - np.array(median.start)[:, None])
-    reaches = tuple(_quantile(own, weights, level) or np.inf for own in distances)
+    reaches = tuple(max(_quantile(own, weights, level), LEAST_REACH) for own in distances)
     formulas = Objective(uncoupled, derive_huber), Objective(uncoupled, measure_huber)
     return Loss(*formulas, median.start, reaches, levels=median.levels, reach_level=level)

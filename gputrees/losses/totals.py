@@ -63,6 +63,10 @@ class Meter:
         self.loss.evaluate(self.backend, self.sample, self.constants, self.batch)
         return sum(value for value, _ in self._sums()) / self.sample.weight
 
+    def mean_hessian(self) -> float:
+        self.loss.differentiate(self.backend, self.sample, self.constants, self.batch)
+        return min(hessian for _, hessian in self._sums()) / self.sample.weight
+
     def best_shift(self) -> HostArray:
         """Return the constants that minimise the loss if added to the scores, which are left as they were."""
         scores = self.sample.rows.scores

@@ -4,6 +4,8 @@ from gputrees.numerics.elementary import INFINITY, from_order_key, order_key
 from gputrees_backends.formulas import Ints, apart, bits_float
 from gputrees_backends.formulas.team import LANE, LANES, team_max, team_sum
 
+LEAST_REACH = 1e-200  # stands in for a quantile of sizes that is zero, within which no row would have a gradient
+
 
 @apart
 def weighted_quantile(values: Ints, units: Ints, size: int, twice_below: int) -> float:

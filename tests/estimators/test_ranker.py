@@ -11,15 +11,15 @@ GRADES, QID = classes_of(SIGNAL, 4), np.random.default_rng(0).integers(0, 20, 90
 
 def test_its_first_step_follows_the_pairs_lambdas(device):
     grades = np.array([0, 2, 1, 3, 0])
-    model = GradientBoostingRanker(n_estimators=2, learning_rate=1, ndcg_at=3, device=device)
+    model = GradientBoostingRanker(n_estimators=2, learning_rate=0.1, ndcg_at=4, device=device)
     before, after = model.fit(np.arange(5.0)[:, None], grades, qid=[7] * 5).staged_predict(np.arange(5.0)[:, None])
-    ranks = np.argsort(np.argsort(-before, kind="stable"))
+    ranks = np.argsort(np.lexsort((grades, -before)))
     order, lead = np.sign(grades[:, None] - grades), before[:, None] - before
     change = np.abs(np.subtract.outer(2.0**grades, 2.0**grades) * np.subtract.outer(*[1 / np.log2(ranks + 2)] * 2))
-    change *= (np.minimum.outer(ranks, ranks) < 3) / (0.01 + np.abs(lead))
+    change *= (np.minimum.outer(ranks, ranks) < 4) / (0.01 + np.abs(lead))
     wrong = 1 / (1 + np.exp(order * lead))
     expected = (order * change * wrong).sum(axis=1) / (change * wrong * (1 - wrong)).sum(axis=1)
-    np.testing.assert_allclose(after - before, expected, rtol=1e-4)
+    np.testing.assert_allclose(after - before, 0.1 * expected, rtol=1e-4)
 
 
 def test_it_learns_the_order_and_scores_it_as_scikit_learn_does():

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
 
 from gputrees.data.binning import bin_table
 from gputrees.data.schema import Schema, learn_schema
@@ -18,13 +19,15 @@ from gputrees.estimators.boosting.fitted import Given, Part, Read
 from gputrees.estimators.boosting.history import History, Progress
 from gputrees.estimators.boosting.learners import Recipe
 from gputrees.estimators.boosting.rounds import Booster, best_start
-from gputrees.estimators.boosting.rows import Labelled, places_for_holding_out
+from gputrees.estimators.boosting.rows import Labelled
 from gputrees.estimators.boosting.validation import Validated
 from gputrees.estimators.constraints import read_constraints
 from gputrees.estimators.parameters import ACCEPTED, Accepts, exactly, resolve_settings
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.growth.stored.fixed_point import Limits
 from gputrees.losses.base import Loss
+from gputrees.losses.custom import CustomLoss
+from gputrees.losses.totals import Meter
 from gputrees.model.trees import join
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Backend, HostArray
@@ -80,6 +83,7 @@ class GradientBoosting(Validated):
         backend = choose_backend(self.device, self.n_jobs, training.X, work)
         with backend.activate():
             start = self._start(backend, read.rows, recipe)
+            recipe = self._calibrated(backend, read.rows, start, recipe, chosen)
             scores = self._first_scores(backend, read.rows, table, start)
             binned = bin_table(backend, table, schema.category_counts, self.max_bins and int(self.max_bins))
             del table  # a frame's converted columns are no longer needed
@@ -90,10 +94,9 @@ class GradientBoosting(Validated):
                 fitted, tested = self._hold_out(backend, binned, fitted, recipe.seed)
                 binned = replace(binned, bins=binned.bins._replace(by_column=fitted.codes))
             elif chosen.is_tuned:
-                places = places_for_holding_out(read.rows, is_classifier(self), recipe.seed)
                 with closing(rounds_with_progress(chosen.n_estimators, self.verbose, "Choosing rounds")) as rounds:
                     chosen.n_estimators = defaults.choose_rounds(
-                        backend, binned, read.rows, places, start, recipe, rounds
+                        backend, binned, read.rows, is_classifier(self), start, recipe, rounds
                     )
             booster = Booster(backend, binned, fitted.read.rows, fitted.scores, recipe)
             history = self._history(booster, fitted, tested, chosen.patience, callback) if tested or callback else None
@@ -105,6 +108,8 @@ class GradientBoosting(Validated):
         done = self._rounds_done()
         if done and (self.n_estimators == "auto" or int(self.n_estimators) < done):
             raise ValueError(f"With warm_start, n_estimators={self.n_estimators!r} must be at least the {done} so far.")
+        if self.scoring != "loss":
+            get_scorer(self.scoring)  # refuses an unknown name
         if validation.X is None and any(part is not None for part in validation):
             raise ValueError("The validation rows need their X_val.")
         for name in ("y", "offset", "qid") if validation.X is not None else ():
@@ -135,14 +140,12 @@ class GradientBoosting(Validated):
         return SimpleNamespace(**given, is_tuned=is_tuned, patience=patience if stops else None)
 
     def _recipe(self, chosen: Any, read: Read, schema: Schema, table: Table) -> Recipe:
-        loss, done, (_, weights, offsets, _) = self._loss(read), self._rounds_done(), read.rows
-        if offsets is not None and not loss.levels:
+        loss, done = self._loss(read), self._rounds_done()
+        if read.rows.offsets is not None and not loss.levels:
             loss = replace(loss, start_is_a_guess=True)
         constraints = read_constraints(self.monotonic_cst, self.interaction_cst, schema)
         if constraints.directions.any() and is_classifier(self) and len(loss.start) > 1:
             raise ValueError("monotonic_cst needs two classes: with more, no one score orders a probability.")
-        if self.l2_regularization == "auto" and chosen.l2_regularization and not done:  # in no units
-            chosen.l2_regularization *= loss.typical_hessian * (1.0 if weights is None else defaults.light(weights))
         penalties = self.l1_regularization, chosen.l2_regularization, self.min_split_gain, self.min_child_weight
         recipe = Recipe(
             loss,
@@ -156,7 +159,19 @@ class GradientBoosting(Validated):
         shape = recipe.trees_per_round, recipe.vector_leaves, len(loss.start)
         if done and shape != (self.n_trees_per_iteration_, len(self.trees_.votes) > 0, len(self.start_scores_)):
             raise ValueError("With warm_start, the outputs and the trees in a round must be as they were before.")
+        if done and any(vars(self)[name] != value for name, value in read.learned.items() if name.startswith("_")):
+            raise ValueError("With warm_start, loss must predict the same kind of thing as it did before.")
         return recipe
+
+    def _calibrated(self, backend: Backend, rows: Labelled, start: HostArray, recipe: Recipe, chosen: Any) -> Recipe:
+        """Put the limits that the user left to us in the units of the loss and of the weights."""
+        loss = recipe.loss
+        if isinstance(loss, CustomLoss):
+            meter = Meter(backend, loss, rows.sample(backend, rows.scores(backend, start)))
+            loss = replace(loss, typical_hessian=meter.mean_hessian() or 1.0)
+        if self.l2_regularization == "auto" and not self._rounds_done():
+            chosen.l2_regularization *= loss.typical_hessian * defaults.light(rows.weights)
+        return recipe._replace(loss=loss, limits=recipe.limits._replace(l2=float(chosen.l2_regularization)))
 
     def _start(self, backend: Backend, rows: Labelled, recipe: Recipe) -> HostArray:
         if self._rounds_done():

@@ -1,5 +1,6 @@
 """The scores of a fit, round by round, and when they say to stop."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -40,6 +41,10 @@ class History:
         if self.score_validation is None:
             return
         self.validation.append(score := self.score_validation())
+        if self.patience is not None and math.isnan(score):
+            raise ValueError(
+                "The validation score is NaN, so it cannot stop the fit. Hold out more rows of each class."
+            )
         if self.rounds and score > self.best_score:  # a model has at least one round
             self.best_rounds, self.best_score = self.rounds, score
         if score > self.to_beat:

@@ -8,8 +8,8 @@ from gputrees.growth.constraints import pass_bounds_down, within_bounds
 from gputrees.growth.fields import FEATURE_COUNT, NODE_VALUE, RULE_FIELDS
 from gputrees.growth.stored.search import Round
 from gputrees.model.routing import child_of
-from gputrees.numerics.elementary import INFINITY, clamp, exponent_above, safe_scale
-from gputrees.numerics.quantiles import weighted_quantile
+from gputrees.numerics.elementary import clamp, exponent_above, safe_scale
+from gputrees.numerics.quantiles import LEAST_REACH, weighted_quantile
 from gputrees.numerics.sums import whole_units
 from gputrees_backends.formulas import (
     Floats,
@@ -27,7 +27,6 @@ from gputrees_backends.layout import END, FEATURE, GAIN, LINK, START, TREE
 from gputrees_backends.protocol import Array, Backend, HostArray, Scored
 
 WEIGHT_BITS = 60
-LEAST_SIZE = 1e-200
 
 
 class Residuals(NamedTuple):
@@ -78,10 +77,10 @@ def _quantile(residuals: Residuals, start: int, size: int, level: float) -> floa
     return weighted_quantile(past(residuals.values, start), units, size, mass if level == 0.5 else twice_below)
 
 
-def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, if_zero: float, reaches: Floats) -> None:
+def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, reaches: Floats) -> None:
     reach = _quantile(residuals, output * residuals.row_count, residuals.row_count, level)
     if LANE == 0:
-        reaches[output] = reach if reach > 0.0 else if_zero
+        reaches[output] = reach if reach > LEAST_REACH else LEAST_REACH
 
 
 def _clipped_mean(residuals: Residuals, start: int, size: int, centre: float, reach: float) -> float:
@@ -151,23 +150,23 @@ class LineSearch:
         self.reaches = xp.zeros(len(levels), dtype=xp.float64, device=device)
         self.scratch = xp.empty((backend.wide_teams, 1), dtype=xp.int64, device=device)
 
-    def _find_sizes(self, rows: Scored, level: float, if_zero: float, sizes: Array) -> None:
+    def _find_sizes(self, rows: Scored, level: float, sizes: Array) -> None:
         backend, (scores, targets, _) = self.backend, rows
         backend.each(
             list_distance, scores.size, scores, targets, targets.shape[0] == 1, self.units, self.residuals, cost=3
         )
-        backend.each_team(find_reach, scores.shape[0], self.scratch, self.residuals, level, if_zero, sizes, wide=True)
+        backend.each_team(find_reach, scores.shape[0], self.scratch, self.residuals, level, sizes, wide=True)
 
     def renew_reaches(self, rows: Scored, level: float) -> Array:
         """Return for each output that quantile of the residuals' sizes. Later leaves are clipped to it."""
-        self._find_sizes(rows, level, INFINITY, self.reaches)  # with a reach of zero, no row would have a gradient
+        self._find_sizes(rows, level, self.reaches)
         return self.reaches
 
     def rescaled(self, rows: Scored, level: float) -> Scored:
         """Return rows whose residuals are in units of that quantile of their sizes."""
         xp = self.backend.xp
-        self._find_sizes(rows, level, LEAST_SIZE, sizes := xp.empty_like(self.reaches))
-        scores = (rows.scores - rows.targets) / xp.maximum(sizes, LEAST_SIZE)[:, None]
+        self._find_sizes(rows, level, sizes := xp.empty_like(self.reaches))
+        scores = (rows.scores - rows.targets) / sizes[:, None]
         return Scored(scores, xp.zeros_like(rows.targets), rows.weights)
 
     def refit(self, grown: Round, numbers: Array, rows: Scored, longest_step: float, shrinkage: float) -> None:
