@@ -44,7 +44,7 @@ from gputrees_backends.devices import choose_backend, host_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 RESAMPLE = {"resample": [FLAG, exactly("auto")]}
-MOST_EXACT_ROWS = 10_000  # of the default trees; on more, bins cost no accuracy and save sorting
+MOST_EXACT_ROWS = 10_000  # of the default trees; on more, bins save sorting
 MEDIAN_CELLS = 1 << 22  # that are sorted at a time
 
 

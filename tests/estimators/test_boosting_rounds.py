@@ -88,6 +88,11 @@ def test_a_warm_start_equals_one_longer_fit(device, loss, outputs):
     assert_same_model(staged.set_params(n_estimators=5).fit(X, y, offset=offset), whole.fit(X, y, offset=offset))
 
 
+def test_a_gpu_finds_the_cpus_rounds(gpu_device):
+    model = GradientBoostingClassifier(learning_rate=0.5, max_depth=2, categorical_features=[3, 4], random_state=0)
+    assert_same_model(clone(model).set_params(device=gpu_device).fit(X, Y > 1), model.fit(X, Y > 1))
+
+
 def test_the_defaults_find_their_rounds_and_beat_plain_boosting():
     found = GradientBoostingClassifier(random_state=0).fit(X, Y > 1)
     plain = GradientBoostingClassifier(n_estimators=100).fit(X, Y > 1)
