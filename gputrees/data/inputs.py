@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from array_api_compat import array_namespace
+from scipy.sparse import issparse
 
 from gputrees.data.columns import Column, read_series, read_vector
 from gputrees_backends.arrays import is_device_array, to_host
@@ -17,7 +18,7 @@ from gputrees_backends.protocol import Array
 class Input:
     """A user's X."""
 
-    source: Any  # a narwhals frame, or a matrix on the host or on a GPU
+    source: Any  # a narwhals frame, a SciPy CSR matrix, or a dense one on the host or on a GPU
     names: tuple[Hashable, ...] | None
     row_count: int
     column_count: int
@@ -32,6 +33,8 @@ class Input:
         return f"column {position if self.names is None else self.names[position]!r} of X"
 
     def column(self, position: int) -> Column:
+        if issparse(self.source):
+            return read_vector(self.source[:, [position]].toarray()[:, 0], self.describe(position))
         if self.names is None:
             return read_vector(to_host(self.source[:, position]), self.describe(position))
         return read_series(self.source.get_column(self.names[position]), self.describe(position))
@@ -57,14 +60,25 @@ def read_input(X: Any) -> Input:
             raise TypeError("X is a lazy frame. Collect it first.")
         if isinstance(frame, nw.DataFrame):
             return Input(frame, tuple(frame.columns), *frame.shape)
-        if hasattr(X, "tocsr"):
-            raise TypeError("X is sparse, and sparse input is not supported. Pass X.toarray().")
-    matrix = as_array(X)
+    matrix = X if issparse(X) else as_array(X)
     if matrix.ndim != 2:
         raise ValueError(
             f"X must be a table of rows and columns, but this {type(X).__name__} has shape {matrix.shape}. "
             "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
         )
-    if is_device_array(matrix) and array_namespace(matrix).isdtype(matrix.dtype, "complex floating"):
+    xp = array_namespace(matrix) if is_device_array(matrix) else np
+    if not isinstance(matrix, np.ndarray) and xp.isdtype(matrix.dtype, "complex floating"):
         raise ValueError("Complex data not supported: X holds complex numbers.")
-    return Input(matrix, None, *matrix.shape)
+    return Input(_canonical(matrix) if issparse(matrix) else matrix, None, *matrix.shape)
+
+
+def _canonical(sparse: Any) -> Any:
+    """Return CSR in which a row's columns ascend. Kernels trust its indices, so they are checked."""
+    if sparse.format in ("csr", "csc"):
+        sparse = type(sparse)(sparse)  # shares the arrays; the check may rebind them
+        sparse.check_format(full_check=True)
+    rows = sparse.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows

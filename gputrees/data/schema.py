@@ -9,10 +9,11 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gputrees.data.columns import Column, Kind, Labels, Numbers, has_wide_integers, is_number, label_order
 from gputrees.data.inputs import Input
-from gputrees.data.tables import ColumnTable, MatrixTable, Table
+from gputrees.data.tables import ColumnTable, MatrixTable, SparseTable, Table
 from gputrees_backends.protocol import HostArray
 
 MOST_CATEGORIES = 2**16 - 1  # the rarer ones of a column with more are treated as missing
@@ -97,6 +98,10 @@ class Schema:
     def read(self, data: Input, reader: str, kept: HostArray | None = None) -> Table:
         """Return the `kept` rows, or all, in the fitted columns. `reader` is how errors call the model."""
         positions = self.positions(data, reader)
+        if issparse(data.source):
+            others = enumerate(() if self.all_numbers else self.features)
+            coded = {at: own.encode(data.column(at), data.describe(at)) for at, own in others if own != NUMBER}
+            return SparseTable(data.source, kept, coded)
         if self.all_numbers and (matrix := data.numeric_matrix()) is not None:
             return MatrixTable(matrix, kept)
         pairs = zip(self.features, positions, strict=True)
@@ -120,6 +125,8 @@ class Schema:
 def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any) -> tuple[Schema, Table]:
     """Return the schema of the `kept` rows (None for all), and their table."""
     categorical = _categorical_positions(data, categorical_features)
+    if issparse(data.source):
+        return _learn_sparse(data, kept, categorical)
     if not categorical and (matrix := data.numeric_matrix()) is not None:
         if has_wide_integers(matrix):
             _warn_of_rounding("X")
@@ -131,6 +138,15 @@ def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any)
         encoded.append(values)
     all_numbers = all(feature.kind in (Kind.NUMBER, Kind.EMPTY) for feature in features)
     return Schema(data.names, tuple(features), all_numbers), ColumnTable(encoded, kept)
+
+
+def _learn_sparse(data: Input, kept: HostArray | None, categorical: set[int]) -> tuple[Schema, Table]:
+    if not categorical and has_wide_integers(data.source.data):
+        _warn_of_rounding("X")
+    features, coded = [NUMBER] * data.column_count, {}
+    for at in categorical:
+        features[at], coded[at] = _learn_feature(data.column(at), kept, True, data.describe(at))
+    return Schema(None, tuple(features), all_numbers=not categorical), SparseTable(data.source, kept, coded)
 
 
 def _learn_feature(column: Column, kept: HostArray | None, categorical: bool, name: str) -> tuple[Feature, HostArray]:

@@ -2,12 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from gputrees_backends.arrays import activate_holder, is_device_array, move_beside
 from gputrees_backends.protocol import Array, Backend, HostArray
+
+# With a smaller share of its cells stored, a sparse table is quicker and leaner to work on by its entries.
+MOST_THIN_SHARE = 0.05
 
 
 class Table(ABC):
@@ -19,6 +24,10 @@ class Table(ABC):
     @abstractmethod
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
         """Return part of the table on the backend's device, as float32 or float64."""
+
+    def entries(self) -> Any:
+        """Return a SciPy CSR matrix if the table is all numbers, and nearly all zeros; otherwise None."""
+        return None
 
     def blocks(self, backend: Backend, width: int = 1) -> Iterator[tuple[slice, Array]]:
         """Yield runs of rows, each with its block. The caller needs room for `width` numbers a row."""
@@ -61,3 +70,29 @@ class ColumnTable(Table):
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
         rows = rows if self.kept is None else self.kept[rows]
         return backend.receive(np.array([column[rows] for column in self.columns[features]], np.float64).T)
+
+
+class SparseTable(Table):
+    """The `kept` rows, or all, of a CSR matrix, in which the `coded` columns stand in for its own."""
+
+    def __init__(self, matrix: Any, kept: HostArray | None, coded: dict[int, HostArray]) -> None:
+        self.matrix = matrix if kept is None else matrix[kept]
+        self.coded = coded if kept is None else {at: column[kept] for at, column in coded.items()}
+        self.row_count, self.column_count = self.matrix.shape
+
+    def entries(self) -> Any:
+        is_thin = self.matrix.nnz <= MOST_THIN_SHARE * self.row_count * self.column_count
+        return self.matrix if is_thin and not self.coded else None
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+    def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
+        wanted = range(self.column_count)[features]
+        part = self.matrix if len(wanted) == self.column_count else self._by_column[:, features]
+        block = part[rows].astype(np.float64).toarray()
+        for at, column in self.coded.items():
+            if at in wanted:
+                block[:, at - wanted.start] = column[rows]
+        return backend.receive(block)

@@ -66,7 +66,8 @@ class AdaBoost(Fitted):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = get_tags(self._template()).input_tags.allow_nan
+        taken = get_tags(self._template()).input_tags
+        tags.input_tags.allow_nan, tags.input_tags.sparse = taken.allow_nan, taken.sparse
         return tags
 
     def _template(self, row_count: int = 0) -> Any:

@@ -50,7 +50,8 @@ class Bagging(Ensemble):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = get_tags(self._template()).input_tags.allow_nan
+        taken = get_tags(self._template()).input_tags
+        tags.input_tags.allow_nan, tags.input_tags.sparse = taken.allow_nan, taken.sparse
         tags.target_tags.multi_output = self._takes_outputs()
         return tags
 

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from array_api_compat import array_namespace
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -58,6 +59,9 @@ def select(data: Input, rows: HostArray | None, features: HostArray | None) -> A
             named = {own.name if distinct else f"{own.name}_{place}": own for place, own in enumerate(columns)}
             part = nw.from_dict(named, backend=part.implementation)
         return (part if rows is None else part[rows]).to_native()
+    if issparse(part):
+        part = part if rows is None else part[rows]
+        return part if features is None else part[:, features]
     with activate_holder(part):
         for axis, places in enumerate((rows, features)):
             if places is not None:
