@@ -1,7 +1,6 @@
-"""Compiles a kernel with formulas in its slots, so that they inline and Numba's disk cache stays right.
+"""Compiles a kernel with formulas in its slots, so that they inline and the disk cache stays right.
 
-That cache misses for kernels that take compiled functions as arguments, and overlooks edits to a callee in another
-file. So a kernel is copied with the formulas as its globals, under a name that hashes everything it reaches.
+A kernel is copied with the formulas as its globals, under a name that hashes everything it reaches.
 """
 
 import hashlib
@@ -12,17 +11,14 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import numba
-from numba.core import event
-
 from gputrees_backends import formulas
-from gputrees_backends.cpu import intrinsics, loops, packs
+from gputrees_backends.cpu import inlining, intrinsics, loops, packs
+from gputrees_backends.cpu.compiler import compiled, undisturbed
 from gputrees_backends.cpu.inlining import inlined_only
 from gputrees_backends.cpu.kernels import lists
 from gputrees_backends.formulas import packs as plain_packs
 from gputrees_backends.formulas import team
 from gputrees_backends.formulas.translate import translate
-from gputrees_backends.notices import announce_compiling
 from gputrees_backends.protocol import Formula
 
 PACK_FUNCTIONS = (
@@ -51,29 +47,22 @@ PRIMITIVES: dict[Any, Any] = {
 }
 # NumPy's error model lets loops with a division vectorise. Kernels allocate nothing, so need no reference counts.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+COMPILER_FILES = inlining.__file__, intrinsics.__file__, loops.__file__, packs.__file__, __file__
 
 _inlined: dict[str, Any] = {}
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    def on_start(self, compiling: Any) -> None:
-        if compiling.data["dispatcher"].py_func.__module__.startswith("gputrees"):
-            announce_compiling("CPU")
-
-    def on_end(self, compiling: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())  # not raised for a kernel that is loaded from disk
-
-
 def bind(entry: Formula, slots: Mapping[str, Formula], kernel: Formula | None = None) -> Any:
     """Return `entry`, to be compiled or loaded at its first call, with each `formula_<slot>` and `kernel` filled in."""
+    return undisturbed(_bind, entry, slots, kernel)
+
+
+def _bind(entry: Formula, slots: Mapping[str, Formula], kernel: Formula | None) -> Any:
     for formula in slots.values():
         translate(formula)  # refuses what a GPU would compute differently
     copy, digest = _rebuild(entry, {"kernel": kernel} | {f"formula_{slot}": formula for slot, formula in slots.items()})
     copy.__qualname__ = f"{(kernel or entry).__name__}_{digest}"
-    return numba.njit(copy, cache=True, nogil=True, **OPTIONS)
+    return compiled(copy, OPTIONS)
 
 
 @cache
@@ -84,10 +73,7 @@ def _file_digest(path: str) -> str:
 def _rebuild(function: Formula, slots: Mapping[str, Any]) -> tuple[FunctionType, str]:
     """Copy `function` with its callees compiled, and hash all that decides its machine code."""
     code, scope = function.__code__, function.__globals__ | {"PACK": packs.PACK}
-    reached = [
-        function.__qualname__,
-        *map(_file_digest, (code.co_filename, intrinsics.__file__, loops.__file__, packs.__file__, __file__)),
-    ]
+    reached = [function.__module__, function.__qualname__, *map(_file_digest, (code.co_filename, *COMPILER_FILES))]
     for name in code.co_names:
         value = slots.get(name, scope.get(name))
         if isinstance(value, FunctionType) and value in PRIMITIVES:

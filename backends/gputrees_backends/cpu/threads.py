@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 from gputrees_backends.cpu.bind import bind
 from gputrees_backends.cpu.kernels.team import BOARD_WORDS, assist, lead
 from gputrees_backends.protocol import Formula
+from gputrees_backends.waiting import interruptibly
 
 # Nanoseconds of work that repay one more thread.
 WORK_PER_THREAD = 10_000
@@ -26,6 +27,10 @@ MOST_THREADS = 1024
 PATIENCE = 2000
 # A helper that sleeps this long ends.
 IDLE_SECONDS = 5.0
+# Nanoseconds for each thread, beside which it costs little to start one more in the caller's place.
+LONG_WORK = 20_000_000
+# Times the size of a task, it still fits in 63 bits.
+PAST_EVERY_TASK = 1 << 36
 
 
 class Team:
@@ -69,7 +74,7 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _assist() -> Any:
     compiled = bind(assist, {})
-    compiled(np.zeros(BOARD_WORDS, np.int64), 0)  # here, since a helper must not hold Numba's lock across a fork
+    compiled(np.zeros(BOARD_WORDS, np.int64), 0)  # here, so that helpers are ready when they start
     return compiled
 
 
@@ -96,14 +101,22 @@ def for_team(kernel: Formula, slots: Mapping[str, Formula]) -> Any:
     return bind(lead, slots, kernel)
 
 
-def run(kernel: Any, threads: int, *arguments: Any) -> None:
-    """Call `kernel(tasks, *arguments)` on this thread and its helpers. `tasks` holds their counters."""
+def run(kernel: Any, threads: int, *arguments: Any, work: float = 0) -> None:
+    """Call `kernel(tasks, *arguments)` on `threads` threads. `tasks` holds their counters.
+
+    If about `work` nanoseconds make it long, Ctrl-C returns at once, and the threads stop after their present tasks.
+    """
     try:
         team = _free_teams.pop()
     except IndexError:
         team = Team()
     try:
         team.wake(threads - 1)
-        kernel(team.board, threads - 1, arguments)
-    finally:
-        _free_teams.append(team)
+        if work < LONG_WORK * threads:
+            kernel(team.board, threads - 1, arguments)
+        else:
+            interruptibly(kernel, team.board, threads - 1, arguments)
+    except BaseException:
+        team.board[0] = PAST_EVERY_TASK  # and the team, which may still be busy, is never used again
+        raise
+    _free_teams.append(team)

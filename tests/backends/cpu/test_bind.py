@@ -35,9 +35,9 @@ def test_editing_a_callee_or_a_constant_in_another_file_recompiles(tmp_path):
     def result(number, offset):
         (tmp_path / "inner.py").write_text(f"def number() -> float:\n    return {number}\n")
         (tmp_path / "constants.py").write_text(f"OFFSET = {offset}\n")
-        settings = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+        settings = {"GPUTREES_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
         return float(run_python(USE, first_on_path=[tmp_path], **settings))
 
     (tmp_path / "outer.py").write_text(OUTER)
     assert [result(1.0, 0.5), result(2.0, 0.5), result(2.0, 0.25)] == [1.5, 2.5, 2.25]
-    assert len(list((tmp_path / "cache").rglob("*.nbi"))) == 3
+    assert len(list((tmp_path / "cache").iterdir())) == 3

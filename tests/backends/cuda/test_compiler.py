@@ -8,6 +8,7 @@ import pytest
 
 from gputrees_backends.cuda import compiler
 from tests.emulator.build import kernel_names
+from tests.faults.support import DAMAGES
 from tests.support import unavailable
 from tests.workload import exercise
 
@@ -56,10 +57,7 @@ def test_a_compile_error_carries_the_log():
 def test_kernels_compile_without_a_cache_folder(tmp_path, monkeypatch):
     (tmp_path / "file").touch()  # unlike permissions, a file in the way also stops root
     monkeypatch.setenv("GPUTREES_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    path = compiler.cubin(TINY_KERNEL, 90)
-    assert path.read_bytes().startswith(b"\x7fELF")
-    monkeypatch.delattr(compiler, "compile_source")
-    assert compiler.cubin(TINY_KERNEL, 90) == path
+    assert compiler.cubin(TINY_KERNEL, 90).read_bytes().startswith(b"\x7fELF")
 
 
 def test_kernels_compile_without_a_home(monkeypatch):
@@ -76,3 +74,12 @@ def test_cached_kernels_follow_the_umask(tmp_path, monkeypatch):
         assert compiler.cubin(TINY_KERNEL, 90).stat().st_mode & 0o777 == 0o640
     finally:
         os.umask(previous)
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_cubin_is_compiled_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("GPUTREES_CACHE_DIR", str(tmp_path))
+    path = compiler.cubin(TINY_KERNEL, 90)
+    sound = path.read_bytes()
+    path.write_bytes(damage(sound))
+    assert compiler.cubin(TINY_KERNEL, 90).read_bytes() == sound

@@ -26,13 +26,13 @@ BOARD_WORDS = 32
 
 def lead(board: Array, helpers: int, arguments: tuple[Any, ...]) -> None:
     """Run the kernel with up to `helpers` others. One that has not joined by the end is not waited for."""
-    board[0] = board[1] = board[FINISHED] = 0
     board[ENTRY], board[ARGUMENTS] = package_call(kernel, (board, *arguments))
     exchange(board, SEATS, helpers)
     make_call(board[ENTRY], board[ARGUMENTS])
     joined = helpers - exchange(board, SEATS, 0)
     while read_shared(board, FINISHED) < joined:
         give_way()
+    board[0] = board[1] = board[FINISHED] = 0  # not at the start, where it could undo a call to stop
 
 
 def assist(board: Array, patience: int) -> None:
