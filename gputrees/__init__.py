@@ -11,6 +11,8 @@ from gputrees.estimators.forest import (
 )
 from gputrees.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputrees.estimators.ranker import GradientBoostingRanker
+from gputrees.estimators.saving.state import load
+from gputrees.model.checks import ModelFileError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,6 +27,8 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRanker",
     "GradientBoostingRegressor",
+    "ModelFileError",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "load",
 ]

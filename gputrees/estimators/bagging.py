@@ -22,6 +22,7 @@ from gputrees.estimators.members import OnDemand, fit_member, in_fitted_order, m
 from gputrees.estimators.parameters import SHARE, Accepts, check_parameters, count_or_share, integer_from
 from gputrees.growth.direct.bags import subset_feature
 from gputrees.growth.direct.plan import Sampling
+from gputrees.model.checks import require
 from gputrees.model.trees import LEAF
 from gputrees.numerics.hashing import derive
 from gputrees_backends.arrays import activate_holder, move_beside, to_host
@@ -155,6 +156,10 @@ class Bagging(Ensemble):
         tree, features = super()._member(member), self._features(member)
         if features is not None:
             split_on = tree.trees_.feature
+            # Not checked on loading, where drawing every member's columns again could take far longer than the rest.
+            require(
+                np.isin(split_on, [LEAF, *features]).all(), "A loaded tree splits on a column that it did not draw."
+            )
             renumbered = np.where(split_on == LEAF, LEAF, np.searchsorted(features, split_on)).astype(split_on.dtype)
             tree.trees_, tree.n_features_in_ = replace(tree.trees_, feature=renumbered), len(features)
             tree.schema_ = Schema(None, tuple(self.schema_.features[at] for at in features), self.schema_.all_numbers)

@@ -1,8 +1,10 @@
 """What every estimator shares: checked input, a schema, a device, and a fit that lands whole or not at all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from types import ModuleType
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +20,7 @@ from gputrees.estimators.parameters import Accepts, check_parameters
 from gputrees.model.importances import KINDS, importances
 from gputrees.model.predictor import Predictor, prepare
 from gputrees.model.trees import Trees
+from gputrees.storage.values import UnsavedFunction
 from gputrees_backends.arrays import is_device_array, move_beside, to_host
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
@@ -53,6 +56,19 @@ def labels_beside(classes: HostArray, places: Array, X: Any) -> Array:
     return move_beside(xp.reshape(xp.take(move_beside(classes, places), xp.reshape(places, (-1,))), places.shape), X)
 
 
+def attributes_of_columns(schema: Schema) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"n_features_in_": len(schema.features)}
+    if schema.names is not None and all(isinstance(name, str) for name in schema.names):
+        attributes["feature_names_in_"] = np.array(schema.names, object)
+    return attributes
+
+
+def _saving() -> ModuleType:
+    from gputrees.estimators.saving import state  # it lists every estimator, so it imports this module
+
+    return state
+
+
 @parameters
 class RunParameters:
     """Those that every estimator takes."""
@@ -76,7 +92,13 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _check_fit_input(self, X: Any) -> Input:
-        check_parameters(self.get_params(deep=False), self._own_parameters)
+        given = {own.name: getattr(self, own.name) for own in fields(self)}  # a subclass's own are its business
+        check_parameters(given, self._own_parameters)
+        for name, value in given.items():
+            if isinstance(value, UnsavedFunction):
+                raise ValueError(
+                    f"{name} was {value.name}, and a model file holds no code. Give it again: set_params({name}=...)."
+                )
         data = read_input(X)
         shape = (data.row_count, data.column_count)
         for count, what in zip(shape, ("sample(s)", "feature(s)"), strict=True):
@@ -93,9 +115,7 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
 
     def _commit(self, schema: Schema, backend: Backend, **fitted: Any) -> None:
         """Replace all the fitted attributes in one step, so that a fit that fails leaves the last model whole."""
-        fitted |= {"schema_": schema, "device_": backend.name, "n_features_in_": len(schema.features)}
-        if schema.names is not None and all(isinstance(name, str) for name in schema.names):
-            fitted["feature_names_in_"] = np.array(schema.names, object)
+        fitted |= {"schema_": schema, "device_": backend.name} | attributes_of_columns(schema)
         self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
 
     def _require_fitted(self) -> None:
@@ -147,3 +167,30 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> HostArray:
         return self.importances()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to a file that `gputrees.load` opens, in this release and in every later one.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is already there is replaced in one step, or left as it was.
+
+        Raises
+        ------
+        TypeError
+            If the model holds what only pickle can, such as another library's estimator.
+        """
+        _saving().save(self, path)
+
+    def __getstate__(self) -> Any:
+        return _saving().pickled(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_saving().unpickled(type(self), state))
+
+    def __copy__(self) -> Self:
+        """Share the trees, which going through the state would pack, unpack and check."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin

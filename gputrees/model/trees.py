@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
-from gputrees.model.packing import pack, unpack
 from gputrees_backends.protocol import HostArray
 
 LEAF = -1
@@ -80,14 +78,9 @@ class Trees:
         arrays = {name: getattr(self, name)[at[first] : at[stop]] for name, at in self._list_starts.items()}
         return Trees(depth=self.depth, **arrays)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: pack(getattr(self, name)) for name in ARRAYS} | {"depth": self.depth}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: unpack(*state[name]) for name in ARRAYS}, depth=state["depth"])
-
 
 ARRAYS = [field.name for field in fields(Trees) if field.name != "depth"]
+NODE_ARRAYS = ARRAYS[ARRAYS.index("feature") : ARRAYS.index("set_sizes")]
 
 
 def join(parts: list[Trees]) -> Trees:

@@ -1,0 +1,1 @@
+"""Estimators as versioned state, which files and pickles both hold."""
