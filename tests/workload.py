@@ -1,6 +1,7 @@
 """Small fits that between them launch every kernel in every variant. The compile and sanitizer checks run them."""
 
 import numpy as np
+from scipy.sparse import random_array
 
 from gputrees import (
     AdaBoostClassifier,
@@ -18,7 +19,7 @@ from tests.support import classes_of, messy_table
 
 def exercise(device):
     """Return all the predictions."""
-    return _boosting(device) + _forests(device) + _losses(device)
+    return _boosting(device) + _forests(device) + _losses(device) + _sparse(device)
 
 
 def _forests(device):
@@ -35,6 +36,17 @@ def _forests(device):
         several.fit(X, np.exp(np.column_stack([signal, -signal])), weights).predict(X),
         pruned.fit(X, signal).predict(X),
     ]
+
+
+def _sparse(device):
+    X = random_array((300, 40), density=0.04, random_state=0)
+    y, common = X @ np.linspace(-1, 1, 40), {"n_estimators": 2, "device": device, "random_state": 0}
+    fits = [
+        RandomForestRegressor(max_depth=8, max_features=0.3, **common),
+        GradientBoostingRegressor(min_samples_leaf=2, max_depth=3, **common),
+        GradientBoostingRegressor(min_samples_leaf=2, max_depth=3, l1_regularization=0.1, **common),
+    ]
+    return [model.fit(X, y).predict(X) for model in fits]
 
 
 def _losses(device):

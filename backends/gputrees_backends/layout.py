@@ -7,8 +7,9 @@ rely only on every row having a positive mass, so that a bin is empty exactly wh
 # The column table: a row for each feature. Code 0 of every feature is its missing bin.
 OFFSET = 0  # the feature's first cell in a histogram
 BIN_COUNT = 1  # the missing bin included
-CATEGORICAL = 2
-COLUMN_FIELDS = 5  # the fields after CATEGORICAL are the algorithms' own
+FIRST_EDGE = 2  # where its edges start, in the list of all the features'
+CATEGORICAL = 3
+COLUMN_FIELDS = 6  # the fields after CATEGORICAL are the algorithms' own
 
 # The node table: a row for each node, level after level. Siblings are adjacent, left first.
 # A row opens with a split. One feature's candidate for a node has the same first fields.

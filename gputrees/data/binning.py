@@ -1,9 +1,11 @@
 """Bins a table on the device. It goes there a block at a time, so that only its codes stay."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from gputrees.data.codes import SparseCodes, encode_sparse
 from gputrees.data.edges import BIN_CODES, SORT_KEYS, STRAY, place_edges
 from gputrees.data.tables import Table
 from gputrees.numerics.hashing import GOLDEN
@@ -16,8 +18,8 @@ SAMPLE_ROWS_PER_BIN = 16
 
 @dataclass(frozen=True)
 class BinnedTable:
-    bins: Bins
-    edges: Array  # (features, bins), on the device
+    bins: Bins  # its `by_column` may be `SparseCodes`
+    edges: Array  # on the device
     bin_counts: HostArray
     most_categories: int  # of any feature; 0 if all are numeric
 
@@ -26,43 +28,113 @@ class BinnedTable:
         return int(self.bins.by_column.shape[1])
 
 
+class DenseBinner:
+    """Holds the column table and the edges while they are worked out."""
+
+    def __init__(self, backend: Backend, table: Table, category_counts: HostArray, most_bins: int) -> None:
+        self.backend, self.table, self.most_bins = backend, table, most_bins
+        room = np.where(category_counts > 0, 1, np.minimum(most_bins, self._most_distinct()))
+        described = np.zeros((table.column_count, layout.COLUMN_FIELDS), np.int64)
+        described[:, layout.BIN_COUNT] = category_counts + 1
+        described[:, layout.FIRST_EDGE] = np.cumsum(room) - room
+        described[:, layout.CATEGORICAL] = category_counts > 0
+        self.columns = backend.receive(described)
+        self.edges = backend.xp.empty(int(room.sum()), dtype=backend.xp.float64, device=backend.device)
+
+    def _most_distinct(self) -> HostArray | int:
+        return self.table.row_count
+
+    def _place(self, keys: Array, starts: HostArray, size: int, columns: Array) -> None:
+        count, given = len(starts) - 1, (keys, self.backend.receive(starts), size, self.most_bins)
+        cost = 4 * int(starts[-1]) // count + 10
+        self.backend.each(place_edges, count, *given, columns, self.edges, cost=cost)
+
+    def place_edges(self, rows: slice | HostArray, size: int, features: range) -> None:
+        backend, xp, width = self.backend, self.backend.xp, max(1, 2 * self.backend.block_cells // size)
+        for first in features[::width]:
+            run = slice(first, min(first + width, features.stop))
+            keys = xp.empty((run.stop - first, size), dtype=xp.int64, device=backend.device)
+            backend.encode(SORT_KEYS, self.table.read(backend, rows, run), self.columns[run, :], self.edges, keys)
+            starts = np.arange(keys.shape[0] + 1) * size
+            self._place(xp.reshape(backend.sort_rows(keys), (-1,)), starts, size, self.columns[run, :])
+
+    def judge_again(self, features: HostArray) -> None:
+        for feature in features.tolist():
+            self.place_edges(slice(0, self.table.row_count), self.table.row_count, range(feature, feature + 1))
+
+    def encode(self) -> Array:
+        backend, table = self.backend, self.table
+        highest_code = backend.download(self.columns)[:, layout.BIN_COUNT].max() - 1
+        dtype = getattr(backend.xp, np.min_scalar_type(highest_code).name)
+        codes = backend.xp.empty((table.column_count, table.row_count), dtype=dtype, device=backend.device)
+        for rows, block in table.blocks(backend):
+            backend.encode(BIN_CODES, block, self.columns, self.edges, codes[:, rows])
+        return codes
+
+
+class SparseBinner(DenseBinner):
+    """Gives the same bins, from the entries alone."""
+
+    def _most_distinct(self) -> HostArray:
+        return np.bincount(self.table.entries().indices, minlength=self.table.column_count) + 1
+
+    def _sorted_keys(self, matrix: Any) -> tuple[Array, HostArray]:
+        """Return the keys of the values that are not zero, feature after feature, and where each feature's start."""
+        keyed = _sparse_keys(self.backend, matrix).matrix
+        order = np.argsort(keyed.data)
+        places = np.sort(keyed.indices[order].astype(np.int64) << 32 | np.arange(len(order))) & 0xFFFFFFFF
+        starts = np.cumulative_sum(np.bincount(keyed.indices, minlength=matrix.shape[1]), include_initial=True)
+        return self.backend.receive(np.append(keyed.data[order[places]], 0)), starts
+
+    def place_edges(self, rows: slice | HostArray, size: int, features: range) -> None:
+        matrix = self.table.entries()
+        self._place(*self._sorted_keys(matrix if size == matrix.shape[0] else matrix[rows]), size, self.columns)
+
+    def judge_again(self, features: HostArray) -> None:
+        backend, described = self.backend, self.backend.download(self.columns).copy()
+        columns = backend.receive(described[features])
+        self._place(*self._sorted_keys(self.table.entries()[:, features]), self.table.row_count, columns)
+        described[features] = backend.download(columns)
+        self.columns = backend.receive(described)
+
+    def encode(self) -> Array:
+        return encode_sparse(self.backend, self.table.entries(), self.columns, self.edges, keyed=False)
+
+
 def bin_table(backend: Backend, table: Table, category_counts: HostArray, max_bins: int | None) -> BinnedTable:
     """Bin `table`, whose feature f has category_counts[f] categories, or is numeric if that is zero."""
-    xp, feature_count = backend.xp, table.column_count
     most_bins = min(max_bins or table.row_count, table.row_count)
-    described = np.zeros((feature_count, layout.COLUMN_FIELDS), np.int64)
-    described[:, layout.BIN_COUNT] = category_counts + 1
-    described[:, layout.CATEGORICAL] = category_counts > 0
-    columns = backend.receive(described)
-    edges = xp.empty((feature_count, most_bins), dtype=xp.float64, device=backend.device)
-
-    size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * most_bins)
-    sample = sample_rows(table.row_count, size) if table.row_count > size else slice(0, table.row_count)
-    width = max(1, 2 * backend.block_cells // min(size, table.row_count))
-    for first in range(0, feature_count, width):
-        _place_edges(backend, table, sample, slice(first, min(first + width, feature_count)), columns, edges)
-    by_column = _encode(backend, table, columns, edges)
+    binner = (DenseBinner if table.entries() is None else SparseBinner)(backend, table, category_counts, most_bins)
+    size = min(table.row_count, max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * most_bins))
+    sample = sample_rows(table.row_count, size) if table.row_count > size else slice(0, size)
+    binner.place_edges(sample, size, range(table.column_count))
+    codes = binner.encode()
 
     # A column that only looked exact, because the sample missed a rare value, is judged again on every row.
-    strays = np.flatnonzero(backend.download(columns)[:, STRAY]).tolist()
-    for feature in strays:
-        _place_edges(backend, table, slice(0, table.row_count), slice(feature, feature + 1), columns, edges)
-    if strays:
-        del by_column
-        by_column = _encode(backend, table, columns, edges)
+    if len(strays := np.flatnonzero(backend.download(binner.columns)[:, STRAY])):
+        del codes
+        binner.judge_again(strays)
+        codes = binner.encode()
 
-    described = backend.download(columns).copy()
+    described = backend.download(binner.columns).copy()
     bin_counts = described[:, layout.BIN_COUNT].copy()
     described[:, layout.OFFSET] = np.cumsum(bin_counts) - bin_counts
-    bins = Bins(by_column, None, backend.receive(described), int(bin_counts.sum()))
-    return BinnedTable(bins, edges, bin_counts, int(category_counts.max()))
+    bins = Bins(codes, None, backend.receive(described), int(bin_counts.sum()))
+    return BinnedTable(bins, binner.edges, bin_counts, int(category_counts.max()))
+
+
+def _sparse_keys(backend: Backend, matrix: Any) -> SparseCodes:
+    columns = backend.receive(np.zeros((matrix.shape[1], layout.COLUMN_FIELDS), np.int64))
+    return encode_sparse(backend, matrix, columns, backend.receive(np.zeros(1)), keyed=True)
 
 
 def order_keys(backend: Backend, table: Table, category_counts: HostArray) -> Array:
-    """Return (features, rows) integers that order as the values do, so that they need no bins."""
+    """Return codes that order as the values do, so that they need no bins."""
+    if (entries := table.entries()) is not None:
+        return _sparse_keys(backend, entries)
     xp, described = backend.xp, np.zeros((table.column_count, layout.COLUMN_FIELDS), np.int64)
     described[:, layout.CATEGORICAL] = category_counts > 0
-    columns, edges = backend.receive(described), backend.receive(np.zeros((table.column_count, 1)))
+    columns, edges = backend.receive(described), backend.receive(np.zeros(1))
     keys = xp.empty((table.column_count, table.row_count), dtype=xp.int64, device=backend.device)
     for rows, block in table.blocks(backend):
         backend.encode(SORT_KEYS, block, columns, edges, keys[:, rows])
@@ -75,23 +147,3 @@ def sample_rows(row_count: int, size: int) -> HostArray:
     fractions = (np.arange(size) * GOLDEN >> 32) & 0xFFFFFFFF
     rows: HostArray = bounds[:-1] + (np.diff(bounds) * fractions >> 32)
     return rows
-
-
-def _place_edges(
-    backend: Backend, table: Table, rows: slice | HostArray, features: slice, columns: Array, edges: Array
-) -> None:
-    block = table.read(backend, rows, features)
-    size, count = block.shape
-    columns, edges = columns[features, :], edges[features, :]
-    keys = backend.xp.empty((count, size), dtype=backend.xp.int64, device=backend.device)
-    backend.encode(SORT_KEYS, block, columns, edges, keys)
-    backend.each(place_edges, count, backend.sort_rows(keys), size, edges.shape[1], columns, edges, cost=4 * size)
-
-
-def _encode(backend: Backend, table: Table, columns: Array, edges: Array) -> Array:
-    highest_code = backend.download(columns)[:, layout.BIN_COUNT].max() - 1
-    dtype = getattr(backend.xp, np.min_scalar_type(highest_code).name)
-    codes = backend.xp.empty((table.column_count, table.row_count), dtype=dtype, device=backend.device)
-    for rows, block in table.blocks(backend):
-        backend.encode(BIN_CODES, block, columns, edges, codes[:, rows])
-    return codes

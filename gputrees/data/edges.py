@@ -9,8 +9,8 @@ Values are sorted as integer *keys*, which every device orders alike.
 from typing import NamedTuple
 
 from gputrees.numerics.elementary import INFINITY, LAST_KEY, from_order_key, order_key
-from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable
-from gputrees_backends.layout import BIN_COUNT, CATEGORICAL
+from gputrees_backends.formulas import Floats, Ints, IntTable, past
+from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, FIRST_EDGE
 from gputrees_backends.protocol import Encoder
 
 # The column table.
@@ -20,6 +20,14 @@ STRAY = CATEGORICAL + 2  # an exact column met a value that its sample lacked
 MISSING_KEY = LAST_KEY
 # A gap is wide if it spans this many times what a bin's worth of rows spans beside it.
 WIDE_GAP = 4.0
+
+
+class Sorted(NamedTuple):
+    """A column's keys in order. A sparse column's zeros are counted, not listed."""
+
+    listed: Ints
+    first_zero: int
+    zeros: int
 
 
 class Census(NamedTuple):
@@ -34,8 +42,14 @@ def sort_key(value: float, below: int, column: Ints, edges: Floats) -> int:
     return order_key(value) if value == value else MISSING_KEY
 
 
-def _value(keys: Ints, position: int) -> float:
-    return from_order_key(keys[position])
+def _key(keys: Sorted, position: int) -> int:
+    if position < keys.first_zero:
+        return keys.listed[position]
+    return 0 if position < keys.first_zero + keys.zeros else keys.listed[position - keys.zeros]
+
+
+def _value(keys: Sorted, position: int) -> float:
+    return from_order_key(_key(keys, position))
 
 
 def between(low: float, high: float, share: float) -> float:
@@ -44,14 +58,14 @@ def between(low: float, high: float, share: float) -> float:
     return middle if low <= middle and middle < high else low
 
 
-def _run_end(keys: Ints, count: int, start: int) -> int:
-    end = start + 1
-    while end < count and keys[end] == keys[start]:
+def _run_end(keys: Sorted, count: int, start: int) -> int:
+    end = start + (keys.zeros if start == keys.first_zero else 1)
+    while end < count and _key(keys, end) == _key(keys, start):
         end += 1
     return end
 
 
-def _is_wide_gap(keys: Ints, count: int, share: int, position: int) -> bool:
+def _is_wide_gap(keys: Sorted, count: int, share: int, position: int) -> bool:
     """Judge the gap below `position`. Both gaps around a value that fills a bin alone are wide."""
     below = _value(keys, position - 1)
     above = _value(keys, position)
@@ -63,7 +77,7 @@ def _is_wide_gap(keys: Ints, count: int, share: int, position: int) -> bool:
     )
 
 
-def _take_census(keys: Ints, count: int, share: int) -> Census:
+def _take_census(keys: Sorted, count: int, share: int) -> Census:
     distinct = 0
     wide_gaps = 0
     loose_rows = 0
@@ -77,7 +91,7 @@ def _take_census(keys: Ints, count: int, share: int) -> Census:
     return Census(distinct, wide_gaps, loose_rows)
 
 
-def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins: int, edges: Floats) -> int:
+def _spread_edges(keys: Sorted, count: int, share: int, census: Census, most_bins: int, edges: Floats) -> int:
     """Put an edge in every wide gap, spend the other bins evenly on the loose rows, and return their number."""
     # Gaps are ignored if they would leave the loose rows less than half their due.
     by_gaps = 2 * (most_bins - census.wide_gaps - 1) * share >= census.loose_rows
@@ -102,14 +116,20 @@ def _spread_edges(keys: Ints, count: int, share: int, census: Census, most_bins:
     return placed + 1
 
 
-def place_edges(feature: int, keys: IntTable, size: int, most_bins: int, columns: IntTable, edges: FloatTable) -> None:
-    """Set a numeric column's edges, BIN_COUNT and EXACT from its `size` sorted keys."""
+def place_edges(
+    feature: int, keys: Ints, starts: Ints, size: int, most_bins: int, columns: IntTable, edges: Floats
+) -> None:
+    """Set a numeric column's edges, BIN_COUNT and EXACT from `size` values: its sorted keys, and zeros for the rest."""
     if columns[feature, CATEGORICAL] != 0:
         return
-    own_keys = keys[feature]
-    own_edges = edges[feature]
+    listed = starts[feature + 1] - starts[feature]
+    first_zero = listed
+    while listed < size and first_zero > 0 and keys[starts[feature] + first_zero - 1] > 0:
+        first_zero -= 1
+    own_keys = Sorted(past(keys, starts[feature]), first_zero, size - listed)
+    own_edges = past(edges, columns[feature, FIRST_EDGE])
     count = size
-    while count > 0 and own_keys[count - 1] == MISSING_KEY:
+    while count > 0 and _key(own_keys, count - 1) == MISSING_KEY:
         count -= 1
     share = max((count + most_bins - 1) // most_bins, 8)
     census = _take_census(own_keys, count, share)
@@ -133,6 +153,23 @@ def find_bin(value: float, below: int, column: Ints, edges: Floats) -> int:
     if (column[EXACT] != 0) & (edges[below] != value) & (value == value):
         column[STRAY] = 1
     return (below + 1) * int(value == value)
+
+
+def encode_entry(
+    at: int, features: Ints, values: Floats, keyed: bool, columns: IntTable, edges: Floats, codes: Ints
+) -> None:
+    """Give one entry of a sparse table its order key, or its bin."""
+    column = columns[features[at]]
+    own_edges = past(edges, column[FIRST_EDGE])
+    below = 0
+    span = 0 if keyed else column[BIN_COUNT] - 1
+    while span > 1:
+        below += (span >> 1) * int(own_edges[below + (span >> 1) - 1] < values[at])
+        span -= span >> 1
+    code = sort_key(values[at], below, column, own_edges)
+    if not keyed:
+        code = find_bin(values[at], below, column, own_edges)
+    codes[at] = code
 
 
 SORT_KEYS = Encoder(sort_key)

@@ -29,11 +29,13 @@ class Table(ABC):
         """Return a SciPy CSR matrix if the table is all numbers, and nearly all zeros; otherwise None."""
         return None
 
+    def runs(self, height: int) -> Iterator[slice]:
+        step = max(1, height)
+        return (slice(start, min(start + step, self.row_count)) for start in range(0, self.row_count, step))
+
     def blocks(self, backend: Backend, width: int = 1) -> Iterator[tuple[slice, Array]]:
         """Yield runs of rows, each with its block. The caller needs room for `width` numbers a row."""
-        height = max(1, backend.block_cells // max(self.column_count, width))
-        for start in range(0, self.row_count, height):
-            rows = slice(start, min(start + height, self.row_count))
+        for rows in self.runs(backend.block_cells // max(self.column_count, width)):
             yield rows, self.read(backend, rows, slice(0, self.column_count))
 
 

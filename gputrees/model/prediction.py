@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from gputrees.data.codes import encode_sparse
+from gputrees.data.edges import SORT_KEYS
 from gputrees.data.tables import Table
 from gputrees.model.predictor import NO_VOTES, Predictor
+from gputrees.model.sparse_walk import add_trees
 from gputrees.model.votes import add_votes
 from gputrees_backends.protocol import Array, Backend, HostArray, Walk
 
@@ -27,6 +30,11 @@ def walk_on(backend: Backend, walk: Walk) -> Walk:
 def coded_blocks(backend: Backend, predictor: Predictor, table: Table, width: int) -> Iterator[tuple[slice, Array]]:
     xp = backend.xp
     columns, edges = backend.receive(predictor.columns), backend.receive(predictor.edges)
+    if (entries := table.entries()) is not None:
+        for rows in table.runs(backend.block_cells // width if predictor.has_votes else table.row_count):
+            part = entries if rows.stop - rows.start == table.row_count else entries[rows]
+            yield rows, encode_sparse(backend, part, columns, edges, keyed=predictor.encoder is SORT_KEYS)
+        return
     for rows, block in table.blocks(backend, width):
         codes = xp.empty(block.shape[::-1], dtype=getattr(xp, predictor.code_type), device=backend.device)
         backend.encode(predictor.encoder, block, columns, edges, codes)
@@ -37,11 +45,11 @@ def _add_block(
     backend: Backend, predictor: Predictor, walk: Walk, votes: Array, codes: Array, scores: Array, rows: slice
 ) -> None:
     if not predictor.has_votes:
-        backend.add_trees(predictor.routing, walk, codes, scores[:, rows])
+        add_trees(backend, predictor.routing, walk, codes, scores[:, rows])
         return
     count = walk.roots.shape[0]
     ballots = _zeros(backend, count, codes.shape[1])
-    backend.add_trees(predictor.routing, walk, codes, ballots)
+    add_trees(backend, predictor.routing, walk, codes, ballots)
     backend.each(add_votes, codes.shape[1], ballots, count, votes, scores[rows, :], cost=3 * count)
 
 

@@ -52,7 +52,7 @@ def prepare_keyed(trees: Trees, category_counts: HostArray, n_jobs: int | None) 
     walk, votes = _walk(trees, sets, n_jobs)
     if len(starts):
         walk.steps[np.isnan(trees.threshold), 0] = starts + np.arange(len(starts))
-    return Predictor(SORT_KEYS, columns, np.zeros((len(columns), 1)), "int64", BY_KEY, walk, votes)
+    return Predictor(SORT_KEYS, columns, np.zeros(1), "int64", BY_KEY, walk, votes)
 
 
 def _prepare_ranked(trees: Trees, category_counts: HostArray, set_words: HostArray, n_jobs: int | None) -> Predictor:
@@ -67,8 +67,10 @@ def _prepare_ranked(trees: Trees, category_counts: HostArray, set_words: HostArr
     ranks -= ranks[np.searchsorted(features, features)]
     # No value lies above an infinite threshold, so that needs no edge.
     edge_counts = np.bincount(features[new & (thresholds < np.inf)], minlength=len(category_counts))
-    edges = np.zeros((len(category_counts), edge_counts.max() + 1))
-    edges[features, ranks] = thresholds
+    columns = _columns(np.isin(np.arange(len(edge_counts)), trees.feature[by_set]), category_counts, edge_counts)
+    columns[:, layout.FIRST_EDGE] = starts_of(edge_counts + 1)[:-1]
+    edges = np.zeros(edge_counts.sum() + len(edge_counts))
+    edges[columns[features, layout.FIRST_EDGE] + ranks] = thresholds
 
     starts = starts_of(set_words)
     sets, codes = np.zeros(starts[-1], np.int64), trees.set_codes.astype(np.int64)
@@ -77,7 +79,6 @@ def _prepare_ranked(trees: Trees, category_counts: HostArray, set_words: HostArr
     bounds = walk.steps[:, 0]
     bounds[:] = LEAF_BOUND
     bounds[numeric], bounds[by_set] = ranks + 1, starts[:-1]
-    columns = _columns(np.isin(np.arange(len(edges)), trees.feature[by_set]), category_counts, edge_counts)
     code_type = np.min_scalar_type(columns[:, layout.BIN_COUNT].max() - 1).name
     return Predictor(BIN_CODES, columns, edges, code_type, routing_for(len(sets) > 0), walk, votes)
 

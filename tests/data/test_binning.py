@@ -13,7 +13,7 @@ RNG = np.random.default_rng(0)
 def binned(backend, values, max_bins=255):
     """Return one column's codes, its edges and whether it is exact."""
     table = binning.bin_table(backend, MatrixTable(np.asarray(values)[:, None]), np.zeros(1, int), max_bins)
-    edges = backend.download(table.edges)[0, : table.bin_counts[0] - 1]
+    edges = backend.download(table.edges)[: table.bin_counts[0] - 1]
     return backend.download(table.bins.by_column)[0], edges, backend.download(table.bins.columns)[0, EXACT]
 
 

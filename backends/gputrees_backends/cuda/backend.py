@@ -63,13 +63,15 @@ def _team_kernel(gpu: Gpu, formula: Formula, lanes: int) -> Any:
     return gpu.load(sources.team_source(formula, lanes), "each_team", TEAM_SHARED_BYTES)
 
 
+def _fields(argument: Any) -> list[Any]:
+    return [field for part in argument for field in _fields(part)] if isinstance(argument, tuple) else [argument]
+
+
 def _flatten(arguments: tuple[Any, ...], formula: Formula) -> list[Any]:
     """Spread out a formula's last arguments: a record as its fields, and a table as its address and its width."""
     flat: list[Any] = []
     for argument, kind in zip(arguments[::-1], reversed(translate(formula).parameters.values()), strict=False):
-        flat[:0] = (
-            argument if isinstance(argument, tuple) else [argument, argument.shape[1]] if kind in TABLES else [argument]
-        )
+        flat[:0] = [argument, argument.shape[1]] if kind in TABLES else _fields(argument)
     return flat
 
 
@@ -137,7 +139,7 @@ class CudaBackend:
             _kernel(self.gpu, "encode", "encode", encoder, 0, **types),
             _pieces(row_count, THREADS) * _pieces(feature_count, sources.ENCODE_FEATURES),
             *(block, *self.gpu.strides(block), row_count, feature_count),
-            *(columns, edges, edges.shape[1], codes, self.gpu.strides(codes)[0]),
+            *(columns, edges, codes, self.gpu.strides(codes)[0]),
         )
 
     def group_rows(self, by_column: Array) -> Array:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gputrees.data.binning import BinnedTable
+from gputrees.data.codes import Reader
 from gputrees.data.inputs import Input
 from gputrees.data.outputs import Outputs
 from gputrees.estimators.members import answers_of, fit_member, select
 from gputrees.growth.direct.plan import Plan, Sampling, Task, counts_drawn
-from gputrees.growth.direct.residuals import Reader, predict_row
+from gputrees.growth.direct.residuals import predict_row
 from gputrees.growth.direct.search import DirectSearch
 from gputrees.model.trees import Trees
 from gputrees.numerics.elementary import bit_length, clamp, exp, log

@@ -6,10 +6,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gputrees.data.binning import BinnedTable
+from gputrees.data.codes import Reader, are_keys
 from gputrees.estimators.boosting.rows import Labelled
 from gputrees.growth.direct.job import SQUARED_ERROR
 from gputrees.growth.direct.plan import Plan, Sampling, Task
-from gputrees.growth.direct.residuals import Reader, add_leaf, write_residuals
+from gputrees.growth.direct.residuals import add_leaf, write_residuals
 from gputrees.growth.direct.search import DirectSearch
 from gputrees.growth.settings import Settings
 from gputrees.growth.stored.bounded import BOUNDED
@@ -20,6 +21,7 @@ from gputrees.growth.stored.newton import PLAIN, Newton
 from gputrees.growth.stored.search import StoredSearch, walk_by_keys
 from gputrees.losses.base import Loss, Sample
 from gputrees.model.routing import BY_KEY_OR_BITS
+from gputrees.model.sparse_walk import add_trees
 from gputrees.model.trees import LEAF, Trees, join
 from gputrees.numerics.elementary import INFINITY
 from gputrees.numerics.hashing import derive
@@ -94,10 +96,10 @@ class ScalarLeaves:
                 )
         for grown in forest:
             for codes, scores in followers:
-                if codes.dtype == backend.xp.int64:
-                    backend.add_trees(BY_KEY_OR_BITS, walk_by_keys(backend, grown), codes, scores)
+                if are_keys(backend, codes):
+                    add_trees(backend, BY_KEY_OR_BITS, walk_by_keys(backend, grown), codes, scores)
                 else:
-                    backend.add_trees(self.search.routing, grown.walk, codes, scores)
+                    add_trees(backend, self.search.routing, grown.walk, codes, scores)
             self.collection.add(grown)
 
     def trees(self) -> Trees:

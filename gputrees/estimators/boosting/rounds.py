@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gputrees.data.binning import BinnedTable
+from gputrees.data.codes import take_rows
 from gputrees.estimators.boosting.learners import Follower, Learner, Recipe, ScalarLeaves, VectorLeaves
 from gputrees.estimators.boosting.rows import Labelled
 from gputrees.growth.stored.fixed_point import lift_light_weights
@@ -41,5 +42,5 @@ def best_start(backend: Backend, rows: Labelled, recipe: Recipe) -> HostArray:
 
 def part_of(backend: Backend, table: BinnedTable, rows: HostArray) -> BinnedTable:
     """Return some of the rows, in the same bins."""
-    codes = backend.xp.take(table.bins.by_column, backend.receive(rows), axis=1)
+    codes = take_rows(backend, table.bins.by_column, rows)
     return replace(table, bins=table.bins._replace(by_column=codes))

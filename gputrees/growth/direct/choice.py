@@ -22,7 +22,7 @@ from gputrees.growth.direct.packed_cuts import (
 )
 from gputrees.growth.direct.packing import pack_rows, packing_of
 from gputrees.growth.direct.rows import Span, codes_of, read_codes
-from gputrees.growth.direct.screening import drawn_feature, may_screen, screen
+from gputrees.growth.direct.screening import PERFECT, Draws, drawn_feature, first_draws
 from gputrees.growth.direct.summary import Summary
 from gputrees.growth.fields import KEY
 from gputrees.growth.sampling import FOR_FEATURES, FOR_THRESHOLDS
@@ -30,11 +30,9 @@ from gputrees.numerics.elementary import INFINITY, clamp
 from gputrees.numerics.hashing import derive, fraction
 from gputrees_backends.formulas import Ints, Unsigned, past
 from gputrees_backends.formulas.team import meet, uniform
-from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, TREE
+from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, FIRST_EDGE, TREE
 
 NEVER = 2**62
-# A split that removes this share of the impurity cannot be bettered, beyond rounding, and ends the search.
-PERFECT = 1.0 - 1e-10
 # On noise, each category beyond the first explains about one row's share of the impurity. The choice of a threshold is
 # not charged for, so neither are this many categories.
 FREE_CATEGORIES = 2
@@ -91,8 +89,9 @@ def choose(
     size = summary.size
     bits = derive(node[KEY], FOR_FEATURES)
     chosen = node[TREE] * job.order_count + ((bits & 0xFFFFFF) * job.order_count >> 24)
-    features = past(job.orders, chosen * job.order_length)
     offset = ((bits >> 32) & 0xFFFFFFFF) * job.order_length >> 32
+    key = derive(node[KEY], FOR_THRESHOLDS)
+    draws = Draws(past(job.orders, chosen * job.order_length), offset, key, part, parts)
     packing = packing_of(job, size, summary.mass, summary.slots)
     if packing.words > 0:
         pack_rows(job, work, size, summary.slots, packing)
@@ -103,22 +102,17 @@ def choose(
 
     best = Choice(-INFINITY, 0.0, 0, NEVER, NEVER, 0, 0, 0.0, 0, 0.0)
     first_varied = NEVER
-    key = derive(node[KEY], FOR_THRESHOLDS)
-    shortlisted = 0
-    resume = part
-    if may_screen(job, packing.words, size):
-        shortlisted = screen(job, work, scorer, numbers, start, size, features, offset, key, summary.spread * PERFECT)
-        resume = job.features_drawn
+    first = first_draws(job, work, scorer, numbers, start, summary, least_mass, draws)
     turn = 0
     trial = 0
     while True:
         meet()
-        draw = work.shortlist[turn] if turn < shortlisted else resume + (turn - shortlisted) * parts
+        draw = work.shortlist[turn] if turn < first.listed else first.then + (turn - first.listed) * parts
         if draw >= (job.order_length if first_varied == NEVER else job.features_drawn) and trial == 0:
             break
-        feature = drawn_feature(job, features, offset, draw)
+        feature = drawn_feature(job, draws, draw)
         column = past(job.columns, feature * COLUMN_FIELDS)
-        codes = codes_of(job, numbers, start, size, feature)
+        codes = codes_of(job, numbers, start, size, feature, part)
         is_plain = column[CATEGORICAL] == 0 and not job.at_random
         listed = Candidates(0, work.codes, work.sums, 0)
         order = Order(0, 0, 1, 0, 0, 0.0)
@@ -140,7 +134,7 @@ def choose(
             elif is_plain and not has_missing:
                 order = Order(seen.low, seen.high, 1, 0, 0, 0.0)
             else:
-                edges = past(job.edges, feature * job.edge_step)
+                edges = past(job.edges, column[FIRST_EDGE])
                 order = order_numbers(job, work, size, seen, column, edges, fraction(key, draw), trial)
             if may_list(job, packing.words, size, order.high - order.low + 1):
                 listed = list_candidates(job, work, size, packing.words, order.low, order.high)

@@ -56,7 +56,7 @@ def _score(job: Job, node: Summary, left_terms: float, right_terms: float, total
     return left + worth(job.criterion, right_terms, total, mass)
 
 
-def _unsplit(job: Job, node: Summary) -> float:
+def unsplit_worth(job: Job, node: Summary) -> float:
     return worth(job.criterion, node.terms, node.total, node.mass)
 
 
@@ -142,7 +142,7 @@ def _cut_histogram(
     while opening > 0 and work.keys[opening - 1] == best.mass:
         opening -= 1
     meet()
-    return Cut(best.score - _unsplit(job, node), high - best.step - 1, high - opening, best.mass)
+    return Cut(best.score - unsplit_worth(job, node), high - best.step - 1, high - opening, best.mass)
 
 
 @apart
@@ -159,11 +159,17 @@ def list_rows_above_lowest(codes: Ints, size: int, high: int, span: int, keys: I
     return last_lane(count)
 
 
-def _cut_sorted(
-    job: Job, work: Work, node: Summary, least_mass: int, bounds: Bounds, high: int, span: int, by_row: bool
+def _moves_by_row(job: Job, node: Summary) -> bool:
+    """Tell whether a cut's score follows from the last one's, without a look at every slot."""
+    by_row = job.outputs == 1 and not uses_logs(job.criterion) and (job.criterion != GINI or node.mass < EXACT_SQUARES)
+    return by_row and not job.monotonic
+
+
+def cut_sorted(
+    job: Job, work: Work, node: Summary, least_mass: int, bounds: Bounds, keys: Ints, count: int, high: int, span: int
 ) -> Cut:
-    count = list_rows_above_lowest(work.codes, node.size, high, span, work.keys)
-    keys = sort_keys(work, count, span)
+    """`keys` are those of `list_rows_above_lowest`, in order."""
+    by_row = _moves_by_row(job, node)
     if LANE == 0:
         keys[count] = span << 32
     _clear_carry(work, node.slots)
@@ -221,7 +227,10 @@ def _cut_sorted(
         best_mass = mass if better else best_mass
     best = _agree(best_score, best_step, best_mass)
     cut = Cut(
-        best.score - _unsplit(job, node), high - (keys[best.step + 1] >> 32), high - (keys[best.step] >> 32), best.mass
+        best.score - unsplit_worth(job, node),
+        high - (keys[best.step + 1] >> 32),
+        high - (keys[best.step] >> 32),
+        best.mass,
     )
     meet()
     return cut
@@ -232,9 +241,9 @@ def best_cut(job: Job, work: Work, node: Summary, least_mass: int, bounds: Bound
     """`low` and `high` are the least and the greatest of the codes, and differ."""
     span = high - low
     width = node.slots + int(not has_classes(job.criterion)) + int(job.least_leaf_rows > 1)
-    by_row = job.outputs == 1 and not uses_logs(job.criterion) and (job.criterion != GINI or node.mass < EXACT_SQUARES)
-    by_row &= not job.monotonic
-    row_cost = ROW_COST if by_row else ROW_COST + width
+    row_cost = ROW_COST if _moves_by_row(job, node) else ROW_COST + width
     if span * (width + BIN_COST) < node.size * row_cost and span < node.size and (span + 1) * width <= job.cell_words:
         return _cut_histogram(job, work, node, least_mass, bounds, high, span, width)
-    return _cut_sorted(job, work, node, least_mass, bounds, high, span, by_row)
+    count = list_rows_above_lowest(work.codes, node.size, high, span, work.keys)
+    keys = sort_keys(work, count, span)
+    return cut_sorted(job, work, node, least_mass, bounds, keys, count, high, span)

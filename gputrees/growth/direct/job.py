@@ -33,14 +33,16 @@ class Job(NamedTuple):
     """What holds for a whole batch of trees. Tables are flat."""
 
     by_column: Unsigned
-    by_row: Unsigned
+    by_row: Unsigned  # for a sparse table, the room that `sparse` works in
+    sparse_columns: Ints  # see `SparseCodes`
+    sparse_rows: Ints
+    marks: int  # words of scratch in which to mark the features that a node's rows have entries in
     code_size: int
     scattered_rows: int  # a node with fewer reads `by_row`, where its features share cache lines
     row_count: int
     feature_count: int
     columns: Ints
     edges: Floats
-    edge_step: int
     most_categories: int
     code_mask: int  # covers any code that a row is given
 
@@ -85,6 +87,7 @@ class Work(NamedTuple):
     digits: Ints
     tile: Ints
     shortlist: Ints
+    marks: Ints
     # For each slot.
     slot_map: Ints  # clean; COPIES of it
     slot_ids: Ints  # of the slots that the node has, ascending
@@ -110,7 +113,7 @@ def scratch_words(job: Job, rows: int) -> int:
     """Return the size of the scratch that `lay_out` divides, with row arrays for `rows`."""
     tables = (4 + COPIES) * job.slots + 5 * (job.most_categories + 1)
     fixed = STOCK_WORDS + TILE_WORDS + 2 * job.cell_words + (1 << MOST_DIGIT_BITS) + job.features_drawn + 1
-    return fixed + tables + (ROW_ARRAYS + job.outputs) * rows
+    return fixed + job.marks + tables + (ROW_ARRAYS + job.outputs) * rows
 
 
 def digits_of(job: Job, scratch: Ints) -> Ints:
@@ -131,6 +134,7 @@ def lay_out(job: Job, scratch: Ints, row_arrays: Ints, rows: int, weights: Ints)
         digits,
         past(scratch, STOCK_WORDS),
         past(by_category, 5 * categories),
+        past(by_category, 5 * categories + job.features_drawn + 1),
         past(by_slot, 4 * slots),
         by_slot,
         past(by_slot, slots),

@@ -1,7 +1,7 @@
 """Visits the nodes of a level: describes each one, finds its best split and deals out its rows."""
 
 from gputrees.growth.constraints import pass_bounds_down
-from gputrees.growth.direct.choice import NEVER, PERFECT, Choice, choose
+from gputrees.growth.direct.choice import NEVER, Choice, choose
 from gputrees.growth.direct.job import (
     ABSOLUTE_ERROR,
     ROW_ARRAYS,
@@ -14,6 +14,7 @@ from gputrees.growth.direct.job import (
     scratch_words,
 )
 from gputrees.growth.direct.rows import DEALT_AT_ONCE, Rows, Step, codes_of, deal_rows, spell_out
+from gputrees.growth.direct.screening import PERFECT
 from gputrees.growth.direct.sorting import sort_keys
 from gputrees.growth.direct.summary import Summary, describe, list_votes, summarize, weight_of
 from gputrees.growth.fields import DESCENDANTS, NODE_WEIGHT, THRESHOLD, UP
@@ -40,6 +41,7 @@ from gputrees_backends.layout import (
     COLUMN_FIELDS,
     END,
     FEATURE,
+    FIRST_EDGE,
     GAIN,
     MISSING_LEFT,
     NEXT_BIN,
@@ -116,7 +118,7 @@ def _write_split(job: Job, work: Work, best: Choice, gain: float, report: Ints) 
     elif best.right == 0:
         placed = threshold_of_missing(column)
     elif best.right > 0:
-        placed = threshold_between(column, past(job.edges, best.feature * job.edge_step), best.left, best.right)
+        placed = threshold_between(column, past(job.edges, column[FIRST_EDGE]), best.left, best.right)
     if LANE == 0:
         report[GAIN] = float_bits(gain if gain > LEAST_GAIN else LEAST_GAIN)
         report[FEATURE] = best.feature
@@ -193,14 +195,14 @@ def _is_by_set(job: Job, node: Ints) -> bool:
 
 def _deal(job: Job, scratch: Ints, rows: Rows, node: Ints) -> None:
     size = node[END] - node[START]
-    codes = codes_of(job, rows.numbers, _start_of(job, node, 0), size, node[FEATURE])
+    codes = codes_of(job, rows.numbers, _start_of(job, node, 0), size, node[FEATURE], 0)
     places = digits_of(job, scratch)
     bits = past(places, DEALT_AT_ONCE)
     by_set = _is_by_set(job, node)
     if by_set:
         spell_out(past(job.pool, node[BOUND]), job.columns[node[FEATURE] * COLUMN_FIELDS + BIN_COUNT], bits)
     step = Step(0 if by_set else node[BOUND], flags_of(node, by_set), bits)
-    lefts = deal_rows(codes, size, step, places, rows, _start_of(job, node, 1))
+    lefts = deal_rows(codes, size, step, places, rows, _start_of(job, node, 0), _start_of(job, node, 1))
     if LANE == 0:
         node[LEFT_ROWS] = lefts
 

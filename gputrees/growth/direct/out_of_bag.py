@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputrees.data.binning import BinnedTable
+from gputrees.data.codes import Reader, code_in
 from gputrees.growth.direct.impurity import has_classes
 from gputrees.growth.direct.plan import Bags, Sampling, Task, batch_size
 from gputrees.growth.fields import KEY
@@ -17,7 +18,7 @@ from gputrees.model.votes import cast_ballot
 from gputrees.numerics.elementary import bit_length, exponent_above, from_order_key, power_of_two, safe_scale
 from gputrees.numerics.hashing import below, derive, shuffled
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, Unsigned, fetch_add, past, unsigned_at
-from gputrees_backends.layout import BIN_COUNT, END, NODE_FIELDS, START
+from gputrees_backends.layout import BIN_COUNT, END, FIRST_EDGE, NODE_FIELDS, START
 from gputrees_backends.protocol import Backend, HostArray
 
 
@@ -30,8 +31,7 @@ class Forest(NamedTuple):
     sets: Ints
     votes: Floats
     has_votes: bool
-    codes: Unsigned
-    code_size: int
+    codes: Reader
     row_count: int
     targets: Floats
     outputs: int
@@ -46,15 +46,15 @@ class Estimates(NamedTuple):
     importances: HostArray
 
 
-def recode(node: int, steps: IntTable, columns: IntTable, edges: FloatTable, recoded: Ints) -> None:
+def recode(node: int, steps: IntTable, columns: IntTable, edges: Floats, recoded: Ints) -> None:
     """Replace a threshold's key with its code."""
     bound = steps[node, 0]
     link = steps[node, 1]
     if child_of(link) == node:
         bound = LEAF_BOUND
     elif not by_set(link):
-        feature = feature_of(link)
-        bound = last_code_within(edges[feature], from_order_key(bound), 1, columns[feature, BIN_COUNT])
+        column = columns[feature_of(link)]
+        bound = last_code_within(past(edges, column[FIRST_EDGE]), from_order_key(bound), 1, column[BIN_COUNT])
     recoded[2 * node] = bound
     recoded[2 * node + 1] = link
 
@@ -65,7 +65,7 @@ def _feature_at(forest: Forest, node: int) -> int:
 
 def _step(forest: Forest, node: int, row: int) -> int:
     link = forest.steps[2 * node + 1]
-    code = unsigned_at(forest.codes, feature_of(link) * forest.row_count + row, forest.code_size)
+    code = code_in(forest.codes, row, feature_of(link))
     return child_of(link) + int(above_bound_or_unlisted(forest.steps[2 * node], link, code, forest.sets))
 
 
@@ -174,8 +174,7 @@ def _forest(backend: Backend, table: BinnedTable, task: Task, bags: Bags, keyed:
         sets=backend.receive(walk.sets[0]),
         votes=backend.receive(keyed.votes),
         has_votes=classes or outputs > 1,
-        codes=backend.untyped(codes),
-        code_size=xp.iinfo(codes.dtype).bits // 8,
+        codes=Reader.of(backend, codes),
         row_count=table.row_count,
         targets=bags.bag.targets,
         outputs=outputs,

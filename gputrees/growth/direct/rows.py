@@ -63,7 +63,8 @@ def load_row(position: int, job: Job, roots: IntTable, rows: Rows) -> None:
         rows.targets[position] = target_word(job.targets, row * job.outputs, has_classes(job.criterion))
 
 
-def codes_of(job: Job, numbers: Unsigned, start: int, size: int, feature: int) -> Codes:
+def codes_of(job: Job, numbers: Unsigned, start: int, size: int, feature: int, part: int) -> Codes:
+    """`part` is the caller's number among the teams that search the node."""
     if size < job.scattered_rows:
         return Codes(job.by_row, job.code_size, feature, job.feature_count, numbers, start)
     return Codes(job.by_column, job.code_size, feature * job.row_count, 1, numbers, start)
@@ -149,8 +150,8 @@ def _move(rows: Rows, start: int, count: int, places: Ints, to: int) -> None:
 
 
 @apart
-def deal_rows(codes: Codes, size: int, step: Step, places: Ints, rows: Rows, to: int) -> int:
-    """Fill the range that starts at `to` from both ends, and return how many rows went left."""
+def deal_rows(codes: Codes, size: int, step: Step, places: Ints, rows: Rows, origin: int, to: int) -> int:
+    """Move the rows at `origin` to the range at `to`, filling it from both ends, and return how many rows went left."""
     lefts = 0
     for start in range(0, size, DEALT_AT_ONCE):
         stop = min(start + DEALT_AT_ONCE, size)
@@ -160,5 +161,5 @@ def deal_rows(codes: Codes, size: int, step: Step, places: Ints, rows: Rows, to:
             )
         else:
             lefts = _place(codes, codes.size, step, size, start, stop, lefts, places)
-        _move(rows, codes.start + start, stop - start, places, to)
+        _move(rows, origin + start, stop - start, places, to)
     return lefts

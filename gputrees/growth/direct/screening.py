@@ -4,10 +4,13 @@ Several features are laid side by side in a *tile*, and scored as one pack. Only
 with those that a tile cannot judge: categories, and numbers of which some are missing.
 """
 
+from typing import NamedTuple
+
 from gputrees.growth.direct.job import MOST_SCREENED, MOST_SCREENED_WORDS, Job, Work
 from gputrees.growth.direct.packed_cuts import NONE, Scorer, floor_of, score_pack
 from gputrees.growth.direct.packing import fields_of, word_of
 from gputrees.growth.direct.rows import Span, codes_of, read_codes_apart
+from gputrees.growth.direct.summary import Summary
 from gputrees.growth.thresholds import value_between
 from gputrees.numerics.elementary import order_key
 from gputrees.numerics.hashing import fraction
@@ -22,11 +25,28 @@ from gputrees_backends.formulas.packs import (
     sum_above_one,
 )
 from gputrees_backends.formulas.team import LANE, LANES, meet
-from gputrees_backends.layout import CATEGORICAL, COLUMN_FIELDS
+from gputrees_backends.layout import CATEGORICAL, COLUMN_FIELDS, FIRST_EDGE
 
 LEAST_SCREENED = 3  # two rows are split by the first feature that varies
 MOST_PAIRED_ROWS = 48  # when every row is a candidate, the work grows with their square
 CLEARLY = 1.0 + 1e-9
+# A split that removes this share of the impurity cannot be bettered, beyond rounding, and ends the search.
+PERFECT = 1.0 - 1e-10
+
+
+class Draws(NamedTuple):
+    """A node's features in their random order, of which one team takes every `parts`-th, from `part` on."""
+
+    features: Ints
+    offset: int  # of the first; they wrap round
+    key: int  # for random thresholds
+    part: int
+    parts: int
+
+
+class Shortlist(NamedTuple):
+    listed: int  # draws, in `work.shortlist`
+    then: int  # the draw from which the search goes on after those
 
 
 def may_screen(job: Job, words: int, size: int) -> bool:
@@ -34,8 +54,12 @@ def may_screen(job: Job, words: int, size: int) -> bool:
     return fits and size >= LEAST_SCREENED and job.features_drawn > 1
 
 
-def drawn_feature(job: Job, features: Ints, offset: int, draw: int) -> int:
-    return features[offset + draw - (job.order_length if offset + draw >= job.order_length else 0)]
+def drawn_feature(job: Job, draws: Draws, draw: int) -> int:
+    return draws.features[draws.offset + draw - (job.order_length if draws.offset + draw >= job.order_length else 0)]
+
+
+def draw_in_turn(work: Work, turn: int) -> int:
+    return turn
 
 
 @apart
@@ -65,17 +89,16 @@ def screen(
     numbers: Unsigned,
     start: int,
     size: int,
-    features: Ints,
-    offset: int,
-    key: int,
+    draws: Draws,
+    turns: int,
     perfect: float,
 ) -> int:
     """List in `work.shortlist` the draws that need the full search, and return their number."""
     width = LANES * PACK
     tile = work.tile
     bounds = past(tile, (size + BOUND_ROWS) * width)
-    draws = past(bounds, width)
-    sums = past(draws, width)
+    tiled = past(bounds, width)
+    sums = past(tiled, width)
     amounts = past(work.packed, 0)
     if scorer.words > 1:
         amounts = past(sums, MOST_SCREENED_WORDS * BOUND_ROWS * width)
@@ -85,28 +108,29 @@ def screen(
     count = 0
     leader = -1
     top = 2.0 * NONE
-    draw = 0
-    while draw < job.features_drawn and top * scorer.scale < perfect:
+    turn = 0
+    while turn < turns and top * scorer.scale < perfect:
         filled = 0
-        while filled < width and draw < job.features_drawn:
-            feature = drawn_feature(job, features, offset, draw)
+        while filled < width and turn < turns:
+            draw = draw_in_turn(work, turn)
+            feature = drawn_feature(job, draws, draw)
             column = past(tile, filled)
             seen = Span(0, 1)
             if job.columns[feature * COLUMN_FIELDS + CATEGORICAL] == 0:
-                codes = codes_of(job, numbers, start, size, feature)
+                codes = codes_of(job, numbers, start, size, feature, 0)
                 seen = read_codes_apart(codes, size, width, column)
             if job.at_random and seen.low > 0 and seen.low < seen.high:
-                edges = past(job.edges, feature * job.edge_step)
+                edges = past(job.edges, job.columns[feature * COLUMN_FIELDS + FIRST_EDGE])
                 for at in range(LANE, size, LANES):
                     column[at * width] = order_key(edges[column[at * width] - 1])
                 if LANE == 0:
-                    bounds[filled] = order_key(value_between(edges, seen.low, seen.high, fraction(key, draw)))
+                    bounds[filled] = order_key(value_between(edges, seen.low, seen.high, fraction(draws.key, draw)))
             if LANE == 0:
                 work.shortlist[count] = draw
-                draws[filled] = draw
+                tiled[filled] = draw
             count += int((seen.low == 0) & (seen.high > 0))
             filled += int((seen.low > 0) & (seen.low < seen.high))
-            draw += 1
+            turn += 1
         meet()
         own = LANE * PACK
         if own < filled:
@@ -114,7 +138,7 @@ def screen(
         meet()
         for place in range(filled):
             worth = bits_float(sums[place])
-            leader = draws[place] if worth > top * CLEARLY else leader
+            leader = tiled[place] if worth > top * CLEARLY else leader
             top = worth if worth > top * CLEARLY else top
         meet()
     # The leader goes first, so that a perfect split ends the search.
@@ -123,3 +147,21 @@ def screen(
         work.shortlist[0] = leader
     meet()
     return count + int(leader >= 0)
+
+
+def first_draws(
+    job: Job,
+    work: Work,
+    scorer: Scorer,
+    numbers: Unsigned,
+    start: int,
+    summary: Summary,
+    least_mass: int,
+    draws: Draws,
+) -> Shortlist:
+    if not may_screen(job, scorer.words, summary.size):
+        return Shortlist(0, draws.part)
+    listed = screen(
+        job, work, scorer, numbers, start, summary.size, draws, job.features_drawn, summary.spread * PERFECT
+    )
+    return Shortlist(listed, job.features_drawn)

@@ -5,6 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from gputrees.data.binning import BinnedTable
+from gputrees.data.codes import SparseCodes
 from gputrees.growth.direct.bags import shuffle_features
 from gputrees.growth.direct.candidates import RANK_LEVELS
 from gputrees.growth.direct.impurity import has_classes
@@ -28,16 +29,19 @@ from gputrees.growth.direct.nodes import JOIN, LARGE, SMALL, SUBTREE, visit, wri
 from gputrees.growth.direct.plan import Bags, Plan, Task
 from gputrees.growth.direct.pruning import prune
 from gputrees.growth.direct.rows import Rows, load_row
+from gputrees.growth.direct.sparse import SWAPS
 from gputrees.growth.grower import Grower
 from gputrees.growth.harvest import harvest
 from gputrees.model.trees import Trees
 from gputrees_backends.formulas import Unsigned, set_unsigned, unsigned_at
 from gputrees_backends.formulas.packs import OVERHANG
+from gputrees_backends.formulas.variants import variant
 from gputrees_backends.layout import NODE_FIELDS
 from gputrees_backends.protocol import Array, Backend
 
 MOST_CELL_WORDS = 1 << 15
 LEAST_SMALL_ROWS = 256
+MOST_SMALL_SPARSE_ROWS = 2048  # such trees are so deep that one team would take seconds over a larger subtree
 TASKS_PER_TEAM = 8  # at least, in a level of small nodes, so that teams finish together
 ORDERED_FEATURES = 512  # in all of a tree's orders; a node takes one, from any offset
 LEAST_ORDERS = 4
@@ -62,6 +66,8 @@ class DirectSearch:
 
     def __init__(self, backend: Backend, table: BinnedTable, task: Task, plan: Plan, most_trees: int) -> None:
         self.backend, self.table, self.plan = backend, table, plan
+        self.is_sparse = isinstance(table.bins.by_column, SparseCodes)
+        self.visit = variant(visit, *SWAPS) if self.is_sparse else visit
         self.bags = Bags(backend, task, plan.sampling)
         self.job = job = self._describe_job(task, most_trees)
         self.has_votes = has_classes(job.criterion) or job.outputs > 1
@@ -91,6 +97,7 @@ class DirectSearch:
         positions = most_trees * row_count
         small_rows = positions // (TASKS_PER_TEAM * backend.narrow_teams)
         small_rows = max(LEAST_SMALL_ROWS, min(small_rows, backend.narrow_team_rows))
+        small_rows = min(small_rows, MOST_SMALL_SPARSE_ROWS) if self.is_sparse else small_rows
         positions += OVERHANG * (positions // small_rows + 1)
         part_words = positions * (ROW_ARRAYS + outputs) if row_count > small_rows else 1
         parts = min(-(-backend.wide_teams // most_trees), settings.features_drawn)
@@ -98,7 +105,13 @@ class DirectSearch:
         order_count = max(LEAST_ORDERS, ORDERED_FEATURES // length)
         monotonic = bool(settings.constraints.directions.any())
         return Job(
-            **self._describe_table(),
+            **(self._describe_sparse((1 + parts) * positions) if self.is_sparse else self._describe_dense()),
+            row_count=row_count,
+            feature_count=len(table.bin_counts),
+            columns=backend.xp.reshape(table.bins.columns, (-1,)),
+            edges=table.edges,
+            most_categories=table.most_categories,
+            code_mask=2 ** max(int(table.bin_counts.max()), RANK_LEVELS).bit_length() - 1,
             criterion=task.criterion,
             targets=self.bags.bag.targets,
             outputs=outputs,
@@ -128,7 +141,16 @@ class DirectSearch:
             found=self._words((positions // small_rows + 1) * parts * NODE_FIELDS),
         )
 
-    def _describe_table(self) -> dict[str, Any]:
+    def _describe_sparse(self, room: int) -> dict[str, Any]:
+        backend, xp, codes = self.backend, self.backend.xp, self.table.bins.by_column
+        feature_count, row_count = codes.shape
+        numbers = xp.empty(row_count + room, dtype=xp.uint32, device=backend.device)
+        numbers[:row_count] = xp.arange(row_count, dtype=xp.uint32, device=backend.device)
+        unused = {"by_column": backend.untyped(numbers), "code_size": 4, "scattered_rows": 0}
+        entries = {"sparse_columns": codes.by_column, "sparse_rows": codes.by_row, "marks": feature_count}
+        return unused | entries | {"by_row": backend.untyped(numbers)}
+
+    def _describe_dense(self) -> dict[str, Any]:
         backend, xp, table = self.backend, self.backend.xp, self.table
         by_column = by_row = table.bins.by_column
         (feature_count, row_count), size = by_column.shape, xp.iinfo(by_column.dtype).bits // 8
@@ -145,13 +167,8 @@ class DirectSearch:
             "by_row": backend.untyped(by_row),
             "code_size": size,
             "scattered_rows": scattered_rows,
-            "row_count": row_count,
-            "feature_count": feature_count,
-            "columns": xp.reshape(table.bins.columns, (-1,)),
-            "edges": xp.reshape(table.edges, (-1,)),
-            "edge_step": table.edges.shape[1],
-            "most_categories": table.most_categories,
-            "code_mask": 2 ** max(int(table.bin_counts.max()), RANK_LEVELS).bit_length() - 1,
+            **dict.fromkeys(("sparse_columns", "sparse_rows"), self._words(1)),
+            "marks": 0,
         }
 
     def grow(self, first_tree: int, tree_count: int) -> Trees:
@@ -163,7 +180,7 @@ class DirectSearch:
         nodes = self.grower.nodes
         if not job.may_be_cut:
             pool[NODES_TAKEN] = count = grown.levels[-1]
-            backend.each_team(visit, count, self.scratch, job, self.rows, nodes, 0, count, SUBTREE, wide=False)
+            backend.each_team(self.visit, count, self.scratch, job, self.rows, nodes, 0, count, SUBTREE, wide=False)
         if (taken := int(pool[WORDS_TAKEN])) > job.pool_words:
             self._renew_pool(4 * taken)
             return self.grow(first_tree, tree_count)
@@ -186,11 +203,11 @@ class DirectSearch:
         level = self.scratch, job, self.rows, nodes, start, stop - start
         if self.has_large_nodes:
             stretches = -(-job.positions // job.small_rows)
-            backend.each_team(visit, stretches * job.parts, *level, LARGE, wide=True)
+            backend.each_team(self.visit, stretches * job.parts, *level, LARGE, wide=True)
             if job.parts > 1:
-                backend.each_team(visit, stretches, *level, JOIN, wide=True)
+                backend.each_team(self.visit, stretches, *level, JOIN, wide=True)
         if job.may_be_cut:
-            backend.each_team(visit, stop - start, *level, SMALL, wide=False)
+            backend.each_team(self.visit, stop - start, *level, SMALL, wide=False)
 
     def split_nodes(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
         self.backend.each(write_children, split.shape[0], self.job, nodes, start, split, stop, cost=30)

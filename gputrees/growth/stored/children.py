@@ -6,13 +6,14 @@ from gputrees.growth.frontier import link_children, start_children
 from gputrees.growth.sampling import may_split, rows_in
 from gputrees.growth.stored.newton import step_of
 from gputrees.growth.thresholds import threshold_between, threshold_of_missing
-from gputrees_backends.formulas import FloatTable, Ints, IntTable, fetch_add, float_bits
+from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, fetch_add, float_bits, past
 from gputrees_backends.layout import (
     BIN,
     BOUND,
     BUILD,
     CATEGORICAL,
     FEATURE,
+    FIRST_EDGE,
     LEFT_MASS,
     LEFT_VALUE,
     MASS,
@@ -44,7 +45,7 @@ def write_children(
     deal_all: bool,
     stored_parents: int,
     columns: IntTable,
-    edges: FloatTable,
+    edges: Floats,
     sets: IntTable,
     set_words: int,
     scales: FloatTable,
@@ -86,6 +87,6 @@ def write_children(
         return
     placed = threshold_of_missing(column)
     if parent[NEXT_BIN] != 0:
-        placed = threshold_between(column, edges[parent[FEATURE]], parent[BIN], parent[NEXT_BIN])
+        placed = threshold_between(column, past(edges, column[FIRST_EDGE]), parent[BIN], parent[NEXT_BIN])
     parent[BOUND] = placed.bound
     parent[THRESHOLD] = float_bits(placed.value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gputrees_backends.protocol import Array, Backend, Batch, Bins, Criterion
+from gputrees_backends.protocol import Array, Backend, Batch, Bins, Criterion, Fork, Routing
 
 # Adds to this machine's histograms, in place, those of the machines that hold the other rows.
 Reduce = Callable[[Array], None]
@@ -31,6 +31,14 @@ class Histograms:
     def _at_least(self, pool: Array, count: int) -> Array:
         # Rounded up, so that levels of slowly rising size do not each allocate.
         return pool if pool.shape[0] >= count else self._allocate(min(self.capacity, 1 << (count - 1).bit_length()))
+
+    def plant(self, roots: Array, rows: Array) -> None:
+        """Nothing is kept for each row."""
+
+    def partition(
+        self, routing: Routing, fork: Fork, first_child: int, sets: Array, rows: Array, target: Array
+    ) -> None:
+        self.backend.partition(routing, self.bins, fork, sets, rows, target)
 
     def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array) -> None:
         """Write the best split of each node of a level. Node i's histogram stays in slot i, below `capacity`."""

@@ -3,12 +3,14 @@
 from typing import NamedTuple, Protocol
 
 from gputrees.data.binning import BinnedTable
+from gputrees.data.codes import SparseCodes
 from gputrees.growth.fields import THRESHOLD
 from gputrees.growth.grower import Grower
 from gputrees.growth.sampling import FOR_ROWS
 from gputrees.growth.settings import Settings
 from gputrees.growth.stored.children import write_children
 from gputrees.growth.stored.histograms import Histograms, Reduce, on_one_machine
+from gputrees.growth.stored.sparse import EntryScans
 from gputrees.model.routing import by_set, routing_for
 from gputrees.numerics.elementary import LAST_KEY, order_key
 from gputrees.numerics.hashing import derive
@@ -69,7 +71,11 @@ class StoredSearch:
         self.backend, self.table, self.scoring, self.batch = backend, table, scoring, batch
         self.keeps_rows = keeps_rows  # so that when a tree is grown, `rows` has the rows of its every node
         self.routing = routing_for(table.most_categories > 0)
-        self.histograms = Histograms(backend, table.bins, scoring.criterion, reduce)
+        self.finder = (
+            EntryScans(backend, table.bins, scoring.criterion, batch)
+            if isinstance(table.bins.by_column, SparseCodes)
+            else Histograms(backend, table.bins, scoring.criterion, reduce)
+        )
         self.roots = backend.xp.arange(batch.scales.shape[0], dtype=backend.xp.int64, device=backend.device)
         self.grower = Grower(backend, table.row_count, settings, 128 * self.roots.shape[0])
         xp, positions = backend.xp, self.roots.shape[0] * table.row_count
@@ -89,9 +95,10 @@ class StoredSearch:
     def plant(self, roots: Array) -> None:
         self.scoring.calibrate(self.backend, self.batch)
         self.backend.plant(self.scoring.quantizer, self.batch, derive(self.key, FOR_ROWS), roots, self.rows)
+        self.finder.plant(roots, self.rows)
 
     def find_splits(self, nodes: Array, start: int, stop: int) -> None:
-        self.histograms.find_splits(self.batch, self.rows, nodes[start:stop, :], self.sets[start:stop, :])
+        self.finder.find_splits(self.batch, self.rows, nodes[start:stop, :], self.sets[start:stop, :])
 
     def split_nodes(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
         end = stop + 2 * split.shape[0]
@@ -101,7 +108,7 @@ class StoredSearch:
         self.backend.each(
             write_children,
             split.shape[0],
-            *(nodes, start, split, stop, may_deepen, self.keeps_rows, self.histograms.capacity),
+            *(nodes, start, split, stop, may_deepen, self.keeps_rows, self.finder.capacity),
             *(self.table.bins.columns, self.table.edges, self.sets, self.sets.shape[1]),
             *(self.batch.scales, self.batch.rules),
             cost=60,
@@ -110,5 +117,5 @@ class StoredSearch:
             self.next_rows[...] = self.rows
         if may_deepen or self.keeps_rows:
             fork = Fork(nodes[start:stop, :], split, nodes[stop:end, :])
-            self.backend.partition(self.routing, self.table.bins, fork, self.sets, self.rows, self.next_rows)
+            self.finder.partition(self.routing, fork, stop, self.sets, self.rows, self.next_rows)
             self.rows, self.next_rows = self.next_rows, self.rows

@@ -5,7 +5,7 @@ import numpy as np
 from gputrees_backends.cpu.intrinsics import on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
-from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS
+from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, FIRST_EDGE
 from gputrees_backends.protocol import Array
 
 formula_encode = SLOT
@@ -38,7 +38,7 @@ def encode(
             source = pointer(block, start * row_step + feature * column_step)
             target = pointer(codes, feature * code_step + start)
             column = pointer(columns, feature * COLUMN_FIELDS)
-            column_edges = pointer(edges, feature * edges.shape[1])
+            column_edges = pointer(edges, column[FIRST_EDGE])
             size = min(ROWS, row_count - start)
             for row in range(size):
                 values[row], below[row] = source[row * row_step], 0
