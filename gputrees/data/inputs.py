@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 
 from gputrees.data.columns import Column, read_series, read_vector
 from gputrees_backends.arrays import is_device_array, to_host
+from gputrees_backends.foreign import borrow
 from gputrees_backends.protocol import Array
 
 
@@ -42,6 +43,7 @@ class Input:
 
 def as_array(values: Any) -> Array:
     """Return an array-like as an array, leaving a GPU's where it is."""
+    values = borrow(values)
     if is_device_array(values):
         return values
     if isinstance(values, np.ma.MaskedArray):

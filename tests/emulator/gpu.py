@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import weakref
 from collections import Counter
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -92,6 +93,33 @@ class EmulatedGpu:
                 if name in vars(ARRAY):
                     patch.setattr(ARRAY, name, self.counted(name, vars(ARRAY)[name]))
             yield
+
+    @contextmanager
+    def metering(self, monkeypatch, limit=np.inf):
+        """Keep the bytes of the arrays made from now on in `held`, and refuse any that would take them over `limit`."""
+        self.held, self.peak, self.limit, wrap = {}, 0, limit, ARRAY._new
+
+        def new(memory, /, device):
+            array = wrap(memory, device=device)
+            owner = array._array if array._array.base is None else array._array.base
+            if device == DEVICE and isinstance(owner, np.ndarray) and id(owner) not in self.held:
+                total = sum(self.held.values()) + owner.nbytes
+                if total > limit:
+                    raise runtime.GpuFullError(f"Out of memory allocating {owner.nbytes:,} bytes.", self)
+                self.held[id(owner)], self.peak = owner.nbytes, max(self.peak, total)
+                weakref.finalize(owner, self.held.pop, id(owner))
+            return array
+
+        with monkeypatch.context() as patch:
+            patch.setattr(ARRAY, "_new", staticmethod(new))
+            yield
+
+    def release(self):
+        return self.limit - sum(self.held.values()), self.limit
+
+    def borrow(self, array):
+        self._require_active()
+        return ARRAY._new(np.from_dlpack(array), device=DEVICE)
 
     @contextmanager
     def activate(self):

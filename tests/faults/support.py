@@ -31,4 +31,4 @@ def make(family, device="cpu", **parameters):
 
 
 def halve(index: int, values: Floats) -> None:
-    values[index] = values[index] / 2
+    values[index] = values[index] / 2.0
