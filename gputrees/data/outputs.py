@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from gputrees.data.class_limits import check_boosted_classes
 from gputrees.data.inputs import as_array
 from gputrees.data.targets import LARGEST, LEAST_WEIGHT, Weights, read_classes, read_numbers
 from gputrees_backends.arrays import to_host
@@ -44,11 +45,20 @@ def read_values(y: Any, row_count: int, weights: Weights, several: bool, name: s
 
 
 def read_labels(
-    y: Any, row_count: int, weights: Weights, several: bool, class_weight: Any, known: list[HostArray] | None
+    y: Any,
+    row_count: int,
+    weights: Weights,
+    several: bool,
+    class_weight: Any,
+    known: list[HostArray] | None,
+    all_classes: bool = False,
+    boosted: bool = True,
 ) -> Outputs:
-    """`known` are the classes of a model that is being extended."""
-    read = [read_classes(column, row_count, weights.kept) for column in _columns(y, several)]
+    """`known` are the classes of a model that is being extended. `all_classes` lists those of no weight too."""
+    read = [read_classes(column, row_count, weights.kept, all_classes) for column in _columns(y, several)]
     classes, numbers = map(list, zip(*read, strict=True))
+    if boosted and known is None:
+        check_boosted_classes(len(classes[0]), len(numbers[0]))
     if known is not None and len(known) == len(classes):
         numbers, classes = list(map(_renumbered, numbers, classes, known)), known
     targets = np.column_stack(numbers) + np.cumsum([0, *map(len, classes[:-1])])

@@ -6,17 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy.sparse import issparse
 
-from gputrees.data.columns import Column, Kind, Labels, Numbers, has_wide_integers, is_number, label_order
+from gputrees.data.columns import Column, Kind, Labels, Numbers, has_wide_integers, is_missing, is_number, label_order
 from gputrees.data.inputs import Input
 from gputrees.data.tables import ColumnTable, MatrixTable, SparseTable, Table
 from gputrees_backends.protocol import HostArray
 
-MOST_CATEGORIES = 2**16 - 1  # the rarer ones of a column with more are treated as missing
+MOST_COLUMNS = 2**24
+MOST_CATEGORIES = 2**16 - 1  # a code has 16 bits
+COMMON_ROWS = 10  # a category that has this many is never left without a code
+
+AnyColumn = TypeVar("AnyColumn", bound=Column)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Feature:
             row_count = len(column.values if isinstance(column, Numbers) else column.places)
             return np.broadcast_to(np.nan if self.kind is not Kind.CATEGORY else 0.0, row_count)
         if self.kind is Kind.CATEGORY:
-            return self._encode_labels(column.as_labels(), name)
+            return self._encode_labels(column.as_labels().as_categories(), name)
         numbers = column if isinstance(column, Numbers) else column.as_numbers()
         if numbers is None or numbers.kind is not self.kind:
             found = "text" if numbers is None else numbers.kind.value
@@ -110,11 +114,11 @@ class Schema:
     def positions(self, data: Input, reader: str) -> range | list[int]:
         """Return where new input has each fitted column."""
         if self.names is not None and data.names is not None:
-            found = {name: position for position, name in enumerate(data.names)}
-            if absent := [name for name in self.names if name not in found]:
+            found = {_findable(name): position for position, name in enumerate(data.names)}
+            if absent := [name for name in self.names if _findable(name) not in found]:
                 more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
                 raise ValueError(f"X lacks columns that {reader} was fitted on: {absent[:10]}{more}.")
-            return [found[name] for name in self.names]
+            return [found[_findable(name)] for name in self.names]
         if data.column_count != len(self.features):
             raise ValueError(
                 f"X has {data.column_count} features, but {reader} is expecting {len(self.features)} features as input."
@@ -122,21 +126,26 @@ class Schema:
         return range(data.column_count)
 
 
+def _findable(name: Hashable) -> Hashable:
+    """`pandas.get_dummies` may call a column NaN, which does not equal itself."""
+    return name if type(name) is str or not is_missing(name) else None
+
+
 def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any) -> tuple[Schema, Table]:
     """Return the schema of the `kept` rows (None for all), and their table."""
+    if data.column_count > MOST_COLUMNS:
+        raise ValueError(f"X has {data.column_count} columns, over the limit of {MOST_COLUMNS}.")
     categorical = _categorical_positions(data, categorical_features)
     if issparse(data.source):
         return _learn_sparse(data, kept, categorical)
-    if not categorical and (matrix := data.numeric_matrix()) is not None:
-        if has_wide_integers(matrix):
-            _warn_of_rounding("X")
+    if not categorical and (matrix := data.numeric_matrix()) is not None and not has_wide_integers(matrix):
         return Schema(None, (NUMBER,) * data.column_count, all_numbers=True), MatrixTable(matrix, kept)
     features, encoded = [], []
     for position in range(data.column_count):
         feature, values = _learn_feature(data.column(position), kept, position in categorical, data.describe(position))
         features.append(feature)
         encoded.append(values)
-    all_numbers = all(feature.kind in (Kind.NUMBER, Kind.EMPTY) for feature in features)
+    all_numbers = all(feature in (NUMBER, EMPTY) for feature in features)
     return Schema(data.names, tuple(features), all_numbers), ColumnTable(encoded, kept)
 
 
@@ -151,25 +160,46 @@ def _learn_sparse(data: Input, kept: HostArray | None, categorical: set[int]) ->
 
 def _learn_feature(column: Column, kept: HostArray | None, categorical: bool, name: str) -> tuple[Feature, HostArray]:
     """Learn from the `kept` rows, but encode them all, so that numbers need no copy."""
-    fitted = column if kept is None else column.take(kept)
-    if fitted.is_empty():
+    if _fitted(column, kept).is_empty():
         return EMPTY, EMPTY.encode(column, name)
     if isinstance(column, Labels) and not (categorical or column.declared):
-        column = column.as_numbers() or column
+        column = column.as_numbers() or _without_unfitted(column, kept).as_numbers() or column
     if isinstance(column, Numbers) and not categorical:
-        if column.kind is Kind.NUMBER and fitted.has_wide_integers():
+        if len(_fitted(column, kept).merged(0.0)):
             _warn_of_rounding(name)
         return Feature(column.kind), column.values
-    labels = column.as_labels()
-    feature = Feature(Kind.CATEGORY, _commonest(labels if kept is None else labels.take(kept)))
+    labels = column.as_labels().as_categories()
+    categories = _categories(_fitted(labels, kept), name)
+    if not categories:
+        return EMPTY, EMPTY.encode(column, name)
+    feature = Feature(Kind.CATEGORY, categories)
     return feature, labels.translate(feature.codes_of(labels), 0)
 
 
-def _commonest(labels: Labels) -> tuple[Any, ...]:
+def _fitted(column: AnyColumn, kept: HostArray | None) -> AnyColumn:
+    return column if kept is None else cast(AnyColumn, column.take(kept))
+
+
+def _without_unfitted(labels: Labels, kept: HostArray | None) -> Labels:
+    """Text in a row of weight zero must not turn numbers into categories."""
+    return labels if kept is None else labels.only(labels.take(kept).counts() > 0)
+
+
+def _categories(labels: Labels, name: str) -> tuple[Any, ...]:
+    """If there are too many, those of one row go first: they say nothing of any other row."""
     counts = labels.counts()
-    present = sorted(np.flatnonzero(counts).tolist(), key=lambda place: label_order(labels.distinct[place]))
-    commonest = np.sort(np.argsort(-counts[present], kind="stable")[:MOST_CATEGORIES])
-    return tuple(labels.distinct[present[rank]] for rank in commonest.tolist())
+    places = np.flatnonzero(counts > (np.count_nonzero(counts) > MOST_CATEGORIES))
+    if (common := np.count_nonzero(counts >= COMMON_ROWS)) > MOST_CATEGORIES:
+        raise ValueError(
+            f"{name} has {common} categories of {COMMON_ROWS} rows or more, over the limit of {MOST_CATEGORIES}. "
+            "Drop it, group its categories, or give it as numbers."
+        )
+    if len(places) > MOST_CATEGORIES:
+        message = f"{name} has {len(places)} repeated categories, over the limit of {MOST_CATEGORIES}."
+        warnings.warn(f"{message} The rarest count as missing.", stacklevel=2)
+    ordered = sorted(places.tolist(), key=lambda place: label_order(labels.distinct[place]))
+    commonest = np.sort(np.argsort(-counts[ordered], kind="stable")[:MOST_CATEGORIES])
+    return tuple(labels.distinct[ordered[rank]] for rank in commonest.tolist())
 
 
 def _categorical_positions(data: Input, chosen: Any) -> set[int]:
@@ -193,5 +223,5 @@ def positions_of(chosen: Iterable[Any], names: tuple[Hashable, ...] | None, coun
 
 
 def _warn_of_rounding(name: str) -> None:
-    message = f"{name} has integers beyond 2**53, where neighbours round to one float and cannot be separated."
-    warnings.warn(f"{message} Subtract a constant, or make it categorical.", stacklevel=2)
+    message = f"{name} spans over 2**53 times the gap between some neighbours, so floats cannot separate those."
+    warnings.warn(f"{message} Make it categorical, or split it into two columns.", stacklevel=2)

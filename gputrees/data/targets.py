@@ -1,12 +1,13 @@
 """Checks and reads y and sample_weight. Rows of weight zero are dropped before anything looks at them."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from gputrees.data.class_limits import check_classes
 from gputrees.data.columns import Column, Kind, Labels, Numbers, is_number, label_order, read_series, read_vector
 from gputrees.data.inputs import as_array
 from gputrees_backends.arrays import to_host
@@ -14,7 +15,6 @@ from gputrees_backends.protocol import HostArray
 
 LARGEST = 1e100  # the product of a target and a weight, summed over all rows, must stay finite
 LEAST_WEIGHT = 1e-100
-MOST_CLASSES = 10_000
 
 
 class Weights(NamedTuple):
@@ -45,28 +45,42 @@ def read_numbers(y: Any, row_count: int, kept: HostArray | None, name: str = "y"
     return targets
 
 
-def read_classes(y: Any, row_count: int, kept: HostArray | None) -> tuple[HostArray, HostArray]:
-    """Return a classifier's sorted classes, and each row's class number as a float."""
-    column = _read_target(y, row_count, kept)
+def read_classes(y: Any, row_count: int, kept: HostArray | None, all_classes: bool) -> tuple[HostArray, HostArray]:
+    """Return the sorted classes, of the `kept` rows or of all, and each kept row's class number as a float."""
+    whole = _read_target(y, row_count, None)
+    if isinstance(whole, Numbers) and whole.kind is not Kind.NUMBER:
+        raise ValueError(f"Unknown label type: y holds {whole.kind.value}. Give classes as text or integers.")
+    if isinstance(whole, Numbers) and whole.rests is not None and whole.values.dtype.kind == "f":
+        whole = whole.as_labels()
+    column = whole if kept is None else whole.take(kept)
+    listed = whole if all_classes else column
     if isinstance(column, Labels):
         _require(column.places >= 0, np.broadcast_to(np.nan, len(column.places)), kept, "y must have no missing label")
-        order = sorted(np.flatnonzero(column.counts()).tolist(), key=lambda at: label_order(column.distinct[at]))
-        labels = [column.distinct[at] for at in order]
-        classes = np.array(labels) if all(map(is_number, labels)) else np.fromiter(labels, object)
+        present = np.flatnonzero(cast(Labels, listed).counts()).tolist()
+        check_classes(len(present))  # before sorting what may be millions of ids
+        order = sorted(present, key=lambda at: label_order(column.distinct[at]))
+        classes = _as_given([column.distinct[at] for at in order], y)
         ranks = np.zeros(len(column.distinct))
         ranks[order] = np.arange(len(order))
         numbers = ranks[column.places]
     else:
-        if column.kind is not Kind.NUMBER:
-            raise ValueError(f"Unknown label type: y holds {column.kind.value}. Give classes as text or integers.")
         _require(np.isfinite(column.values), column.values, kept, "y must have no NaN or infinite label")
-        classes = np.unique(column.values)
+        classes = np.unique(cast(Numbers, listed).values)
+        classes = classes[np.isfinite(classes)]
         numbers = np.searchsorted(classes, column.values).astype(np.float64)
     if classes.dtype.kind == "f" and (fractional := classes[classes != np.floor(classes)]).size:
         raise ValueError(f"Unknown label type: continuous. y holds values such as {fractional[0]}; use a regressor.")
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"y has {len(classes)} classes, over the limit of {MOST_CLASSES}. Is it an id or a quantity?")
+    check_classes(len(classes))
     return classes, numbers
+
+
+def _as_given(labels: list[Any], y: Any) -> HostArray:
+    """Return labels in the plainest array that leaves each as it was."""
+    if isinstance(y, np.ndarray) and y.dtype.kind in "SUT":
+        return np.array(labels, y.dtype)
+    if all(map(is_number, labels)) and (numbers := np.array(labels)).tolist() == labels:
+        return numbers
+    return np.fromiter(labels, object)
 
 
 def read_groups(ids: Any, name: str, row_count: int, kept: HostArray | None) -> HostArray:

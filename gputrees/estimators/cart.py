@@ -2,13 +2,14 @@
 
 from contextlib import closing
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from array_api_compat import array_namespace
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from gputrees.data.binning import BinnedTable, bin_table
+from gputrees.data.class_limits import check_class_rows
 from gputrees.data.inputs import Input, read_input
 from gputrees.data.outputs import Outputs, read_labels, read_values
 from gputrees.data.schema import Schema, learn_schema
@@ -199,6 +200,7 @@ class CartRegressor(RegressorMixin, Cart):  # type: ignore[misc]
 
 
 class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
+    _lists_all_classes: ClassVar[bool] = False
     n_outputs_: int
     classes_: Any
 
@@ -212,7 +214,27 @@ class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
 
     def _read_outputs(self, y: Any, row_count: int, weights: Weights) -> Outputs:
         known = self._classes() if self._trees_wanted().start else None
-        return read_labels(y, row_count, weights, self._takes_outputs(), self._class_weight(), known)
+        return read_labels(
+            y,
+            row_count,
+            weights,
+            self._takes_outputs(),
+            self._class_weight(),
+            known,
+            self._lists_all_classes,
+            boosted=False,
+        )
+
+    def _plan(self, row_count: int, schema: Schema, outputs: Outputs) -> Plan:
+        plan, criterion = super()._plan(row_count, schema, outputs), self._template().criterion
+        # Otherwise a row costs the same, however many classes there are.
+        if criterion != "gini":
+            check_class_rows(max(outputs.sizes), row_count, f"criterion={criterion!r}")
+        if plan.sampling.balanced or (outputs.weights.values is not None and not plan.sampling.replace):
+            check_class_rows(max(outputs.sizes), row_count, "weighted trees")
+        if getattr(self, "oob_score", False):
+            check_class_rows(max(outputs.sizes), row_count, "oob_score")
+        return plan
 
     def _classes(self) -> list[HostArray]:
         return list(self.classes_) if self.n_outputs_ > 1 else [self.classes_]

@@ -107,5 +107,7 @@ class DecisionTreeClassifier(CartClassifier, DecisionTree):
     """
 
     _own_parameters: ClassVar[dict[str, list[Accepts]]] = {"criterion": any_of(*CLASS_CRITERIA)}
+    # scikit-learn's ensembles draw a member's rows by weighting them, and expect a column for every class.
+    _lists_all_classes: ClassVar[bool] = True
     criterion: str = "gini"
     class_weight: Any = None

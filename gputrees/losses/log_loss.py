@@ -100,7 +100,9 @@ def log_loss(targets: HostArray, weights: HostArray | None, classes: int) -> Los
 
 def exponential(targets: HostArray, weights: HostArray | None, classes: int) -> Loss:
     """Its raw score is half the log odds."""
-    if classes != 2:
+    if classes == 1:  # there is nothing to learn
+        return log_loss(targets, weights, 1)
+    if classes > 2:
         raise ValueError(f"loss='exponential' needs two classes, but y has {classes}. Use 'log_loss'.")
     formulas = Objective(uncoupled, derive_exponential), Objective(uncoupled, measure_exponential)
     return Loss(*formulas, (log_loss(targets, weights, 2).start[0] / 2,), (0.0,))

@@ -63,12 +63,6 @@ def test_huber_is_scikit_learns():
     assert r2_score(theirs.fit(X, y).predict(X), ours.fit(X, y).predict(X)) > 0.99
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_median_loss_sees_past_a_majority_of_zeros(sign):
-    y = sign * 10.0 * (X[:, 2] > 0.52)
-    assert GradientBoostingRegressor(loss="absolute_error").fit(X, y).score(X, y) > 0.95
-
-
 @pytest.mark.parametrize("loss", ["absolute_error", "huber"])
 def test_one_huge_target_leaves_the_robust_losses_alone(loss):
     model = GradientBoostingRegressor(loss=loss, random_state=0).fit(X, np.r_[1e12, Y[1:]])

@@ -17,7 +17,7 @@ ESTIMATORS = [
     for task in ("Classifier", "Regressor")
 ]
 FOREIGN_BAGS = [gputrees.BaggingClassifier(LogisticRegression(), 3), gputrees.BaggingRegressor(Ridge(), 3)]
-WEIGHTS_AS_REPEATS = "check_sample_weight_equivalence_on_dense_data"
+WEIGHTS_AS_REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 ROUNDED_TIES = (
     "The check's 15 rows give many splits of equal gain, and a weighted row rounds differently from a repeated one. "
     "Larger tables differ anyway, since min_samples_leaf counts rows."
@@ -26,8 +26,9 @@ ROUNDED_TIES = (
 
 def expected_failures(estimator):
     if getattr(estimator, "bootstrap", False) or isinstance(estimator, gputrees.AdaBoostRegressor):
-        return {WEIGHTS_AS_REPEATS: "Repeating rows changes how many are drawn, and which."}
-    return {WEIGHTS_AS_REPEATS: ROUNDED_TIES} if isinstance(estimator, gputrees.GradientBoostingClassifier) else {}
+        return dict.fromkeys(WEIGHTS_AS_REPEATS, "Repeating rows changes how many are drawn, and which.")
+    is_rounded = isinstance(estimator, gputrees.GradientBoostingClassifier)
+    return dict.fromkeys(WEIGHTS_AS_REPEATS, ROUNDED_TIES) if is_rounded else {}
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

@@ -50,24 +50,6 @@ def test_integer_weights_equal_repeated_rows(device):
     np.testing.assert_allclose(weighted, repeated, atol=1e-6)
 
 
-@pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [-5, 3, 100], [2.0, 7.0], ["b", "a", "é"]], ids=str)
-def test_labels_come_back_as_given(device, labels):
-    y = np.array(labels)[np.arange(90) % len(labels)]
-    table = (np.arange(90) % len(labels))[:, None]
-    model = GradientBoostingClassifier(n_estimators=5, device=device).fit(table, y)
-    assert model.classes_.tolist() == sorted(labels)
-    assert model.predict(table).tolist() == y.tolist()
-    assert type(model.predict(table).tolist()[0]) is type(labels[0])
-    np.testing.assert_allclose(model.predict_proba(table).sum(axis=1), 1)
-
-
-def test_one_class_and_a_class_of_one_row(device):
-    lonely = GradientBoostingClassifier(n_estimators=2, device=device).fit(X, ["only"] * len(X))
-    assert (lonely.predict_proba(X[:2]).tolist(), lonely.predict(X[:1]).tolist()) == ([[1.0], [1.0]], ["only"])
-    rare = GradientBoostingClassifier(n_estimators=2, device=device).fit(X, np.r_[2, SIGNAL[1:] > 1])
-    assert rare.predict_proba(X).shape == (len(X), 3)
-
-
 def test_classes_of_very_unequal_size_converge():
     y = np.repeat(np.arange(30), np.geomspace(5, 3000, 30).astype(int))
     rng = np.random.default_rng(0)

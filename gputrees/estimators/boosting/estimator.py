@@ -100,6 +100,9 @@ class GradientBoosting(Validated):
                     )
             booster = Booster(backend, binned, fitted.read.rows, fitted.scores, recipe)
             history = self._history(booster, fitted, tested, chosen.patience, callback) if tested or callback else None
+            if history and tested and self.scoring != "loss" and not isinstance(recipe.loss, CustomLoss):
+                meter = Meter(backend, recipe.loss, tested.read.rows.sample(backend, tested.scores))
+                history.tie_breaker = lambda: -meter.mean_loss()
             learned = self._boost(booster, history, chosen, recipe)
         self._commit(schema, backend, start_scores_=start, **read.learned, **learned)
         return self

@@ -26,14 +26,11 @@ class History:
     rounds: int  # so far
     training: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
+    tie_breaker: Callable[[], float] | None = None  # a finer score, since accuracy and its like stay level for rounds
 
     def __post_init__(self) -> None:
-        self.best_rounds, self.best_score, self.improved_at, self.to_beat = (
-            self.rounds,
-            -float("inf"),
-            self.rounds,
-            -float("inf"),
-        )
+        self.best_rounds = self.improved_at = self.rounds
+        self.best, self.to_beat = (-math.inf, -math.inf), -math.inf
         self._record()
 
     def _record(self) -> None:
@@ -45,10 +42,13 @@ class History:
             raise ValueError(
                 "The validation score is NaN, so it cannot stop the fit. Hold out more rows of each class."
             )
-        if self.rounds and score > self.best_score:  # a model has at least one round
-            self.best_rounds, self.best_score = self.rounds, score
+        finer = self.tie_breaker() if self.tie_breaker else -math.inf
         if score > self.to_beat:
             self.improved_at, self.to_beat = self.rounds, score + self.tolerance
+        elif score == self.best[0] and finer > self.best[1] + self.tolerance:
+            self.improved_at = self.rounds
+        if self.rounds and (score, finer) > self.best:  # a model has at least one round
+            self.best_rounds, self.best = self.rounds, (score, finer)
 
     def stops_after_round(self) -> bool:
         self.rounds += 1
