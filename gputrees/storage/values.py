@@ -53,6 +53,10 @@ def _any(kind: Any) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, kind)
 
 
+def _vector_of(kind: str) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == kind
+
+
 def _of_pandas(name: str) -> Callable[[Any], bool]:
     return lambda value: get_pandas() is not None and isinstance(value, attrgetter(name)(get_pandas()))
 
@@ -78,11 +82,12 @@ def _zone(zone: list[Any] | None) -> dt.tzinfo | None:
 
 
 def _clocked(kind: Any, fields: tuple[str, ...]) -> Type:
-    return Type(
-        _exactly(kind),
-        lambda time: [_zone_of(time), time.fold, *attrgetter(*fields)(time)],
-        lambda zone, fold, *numbers: kind(*numbers, tzinfo=_zone(zone), fold=fold),
-    )
+    def build(zone: list[Any] | None, fold: int, *numbers: int) -> Any:
+        time = kind(*numbers, tzinfo=_zone(zone), fold=fold)
+        # The instant must stay the same, even if this machine has other rules for the zone.
+        return time if zone is None or time.utcoffset() == zone[0] else time.replace(tzinfo=dt.timezone(zone[0]))
+
+    return Type(_exactly(kind), lambda time: [_zone_of(time), time.fold, *attrgetter(*fields)(time)], build)
 
 
 def _timestamp(instant: np.datetime64, zone: list[Any] | None) -> Any:
@@ -155,11 +160,8 @@ TYPES = {
     "range": Type(_exactly(range), attrgetter("start", "stop", "step"), range),
     "dict": Type(_any(Mapping), _pairs, _dict),
     "scalar": Type(lambda value: isinstance(value, np.generic) and value.dtype.kind != "V", _scalar_parts, _scalar),
-    "objects": Type(
-        lambda value: isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "OT",
-        list,
-        lambda *items: np.fromiter(items, object),
-    ),
+    "objects": Type(_vector_of("O"), list, lambda *items: np.fromiter(items, object)),
+    "strings": Type(_vector_of("T"), list, lambda *items: np.fromiter(items, object).astype("T")),
     "random_state": Type(_is_twister, lambda random: random.get_state()[1:], _random_state),
     "timestamp": Type(_of_pandas("Timestamp"), lambda time: [time.to_datetime64(), _zone_of(time)], _timestamp),
     "duration": Type(

@@ -7,7 +7,6 @@ import random
 import sys
 import warnings
 from collections import Counter
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -68,7 +67,7 @@ def change_array(opened, rng):
     found = tagged(opened, "$array")
     holder, key = rng.choice([own for own in found if isinstance(own[0], dict)] * 10 + found)
     array = opened.array(holder[key])
-    ways = [lambda: array.astype(rng.choice(DTYPES)), lambda: array[None], lambda: array[:0], lambda: array[0]]
+    ways = [lambda: array.astype(rng.choice(DTYPES)), lambda: array[None], lambda: array[:0], array.sum]
     holder[key] = opened.entry_for(rng.choice(ways)() if rng.random() < 0.3 else changed_array(array, rng))
 
 
@@ -114,14 +113,20 @@ def change_bytes(content, rng):
     return sealed(bytes(content))
 
 
-def use(model, name):
+def outcome_of(path, name):
     """A changed model may refuse the old columns or targets, but only with a ValueError."""
-    with suppress(ValueError):
+    try:
+        model = gt.load(path)
+    except gt.ModelFileError:
+        return "refused"
+    try:
         answers(model)
         answers(model, X[:1])
-    if "warm_start" in model.get_params() and hasattr(model, "schema_"):
-        with suppress(ValueError):
+        if "warm_start" in model.get_params():
             answers(train_on(model, name))
+    except ValueError as error:
+        return f"loaded, then: {str(error)[:40]}"
+    return "used"
 
 
 @pytest.fixture(scope="module")
@@ -148,15 +153,12 @@ def test_a_changed_file_is_refused_or_is_safe_to_use(name, sound, path):
                 opened.write(path)
             faulthandler.dump_traceback_later(400, exit=True, file=sys.__stderr__)
             try:
-                use(gt.load(path), name)
-                outcomes["loaded"] += 1
-            except gt.ModelFileError:
-                outcomes["refused"] += 1
+                outcomes[outcome_of(path, name)] += 1
             except Exception as error:
                 error.add_note(f"case {case}: {path}")
                 raise
             finally:
                 faulthandler.cancel_dump_traceback_later()
     print(name, dict(outcomes))
-    assert outcomes["loaded"]
+    assert outcomes["used"]
     assert outcomes["refused"]

@@ -115,6 +115,7 @@ def test_labels_serve_as_classes_categories_names_and_keys(labels, reloaded):
         {"random_state": np.random.RandomState(3), "max_depth": np.int8(3), "ccp_alpha": np.float32(0.1)},
         {"categorical_features": X.columns[[3, 4]], "monotonic_cst": {0: 1, "$array": -1}},
         {"categorical_features": X.dtypes == "category", "monotonic_cst": np.array([1, 0], ">i2")},
+        {"categorical_features": np.array(["shop", "é"], "T")},
         {"categorical_features": {"shop", "colour", 5}, "max_leaf_nodes": 10**5000},
         {"categorical_features": np.array(["shop"]), "monotonic_cst": (float("nan"), pd.NA, pd.NaT, -0.0)},
     ],
@@ -124,6 +125,20 @@ def test_parameters_keep_their_types(parameters, reloaded):
     for name, value in parameters.items():
         assert type(loaded[name]) is type(value)
         assert loaded[name] == value if isinstance(value, set | int) else spelled(loaded[name]) == spelled(value)
+
+
+class Decreed(dt.tzinfo):
+    """A zone whose rules are not those of this machine."""
+
+    key = "Europe/Paris"
+
+    def utcoffset(self, time):
+        return dt.timedelta(minutes=9)
+
+
+def test_a_time_keeps_its_instant_whatever_the_zones_rules(reloaded):
+    time = dt.datetime(2024, 1, 1, tzinfo=Decreed())
+    assert reloaded(gt.DecisionTreeClassifier(class_weight={time: 2})).class_weight == {time: 2}
 
 
 def squared_error(y, raw):
@@ -151,6 +166,17 @@ class Noted(gt.DecisionTreeRegressor):
     def __init__(self, note="", max_depth=2):
         super().__init__(max_depth=max_depth)
         self.note = note
+
+
+class Stump(gt.DecisionTreeRegressor):
+    max_depth = 1
+
+    def __init__(self):
+        pass
+
+
+def test_a_pickled_subclass_keeps_its_own_defaults():
+    assert pickle.loads(pickle.dumps(Stump())).fit(NUMBERS, SIGNAL).get_depth() == 1
 
 
 class Colour(Enum):

@@ -52,7 +52,9 @@ def _restore(state: Any, subclass: type[TreeEstimator] | None = None) -> TreeEst
     model, defaults = object.__new__(subclass or kind), _defaults(kind)
     unknown = [name for name in parameters if name not in defaults]
     require(not unknown, f"This release's {name} has no parameters {unknown}. Upgrade gputrees.")
-    model.__dict__.update(defaults | parameters)
+    model.__dict__.update(
+        defaults | parameters if type(model) is kind else parameters
+    )  # a subclass has its own defaults
     if record is not None:
         fitted = read_record(FAMILIES[kind].fields, record)
         model.__dict__.update(fitted | _implied(fitted))
@@ -60,20 +62,19 @@ def _restore(state: Any, subclass: type[TreeEstimator] | None = None) -> TreeEst
     return model
 
 
-def _own_kind(kind: type) -> type[TreeEstimator]:
-    return next(base for base in kind.__mro__ if base in FAMILIES)
-
-
 def pickled(model: TreeEstimator) -> dict[str, Any]:
     """Return the state, beside the attributes that a user or a subclass has added."""
-    state, others = _split(model, _own_kind(type(model)))
+    kind = next((base for base in type(model).__mro__ if base in FAMILIES), None)
+    if kind is None:
+        return dict(vars(model))
+    state, others = _split(model, kind)
     return others | {IN_PICKLE: (container.FORMAT, state)}
 
 
 def unpickled(kind: type[TreeEstimator], attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the model's attributes."""
     others = dict(attributes)
-    if IN_PICKLE not in others:  # a subclass made a state of its own
+    if IN_PICKLE not in others:  # it is of no family, or a subclass made a state of its own
         return others
     with _refusing(f"unpickle this {kind.__name__}"):
         number, state = others.pop(IN_PICKLE)
