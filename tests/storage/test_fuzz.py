@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import gputrees as gt
+from gputrees.model import predictor
 from gputrees.storage.values import TYPES
 from tests.storage.files import Opened, sealed
 from tests.storage.models import RECIPES, X, answers, fitted, train_on
@@ -138,10 +139,11 @@ def sound(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_changed_file_is_refused_or_is_safe_to_use(name, sound, path):
+def test_a_changed_file_is_refused_or_is_safe_to_use(name, sound, path, monkeypatch):
     outcomes = Counter()
     for case in range(CASES):
         rng, opened = random.Random(f"{name} {case}"), Opened(sound / name)
+        monkeypatch.setattr(predictor, "MOST_RANKED_NODES", 1024 * (case % 3))  # large trees are laid out another way
         with warnings.catch_warnings(action="ignore"):
             if case % 10 == 0:
                 path.write_bytes(change_bytes((sound / name).read_bytes(), rng))

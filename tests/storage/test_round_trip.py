@@ -4,6 +4,7 @@ import os
 import pickle
 import stat
 import uuid
+from dataclasses import fields
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -20,6 +21,9 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer, mean_absolute_error
 
 import gputrees as gt
+from gputrees.data.schema import Feature, Schema
+from gputrees.growth.direct.plan import Sampling
+from gputrees.model.trees import Trees
 from gputrees_backends.cuda import runtime
 from tests.storage.files import Opened
 from tests.storage.models import MATRIX, RECIPES, SIGNAL, X, answers, fitted, spelled, train_on
@@ -32,6 +36,12 @@ def test_the_recipes_cover_every_estimator():
     public = [getattr(gt, name) for name in gt.__all__]
     estimators = {own for own in public if isinstance(own, type) and issubclass(own, BaseEstimator)}
     assert {kind for kind, *_ in RECIPES.values()} == estimators
+
+
+def test_no_field_has_been_added_without_a_place_in_the_format():
+    """One with a default would otherwise be lost without a word, unless some recipe happened to set it."""
+    known = {Feature: 2, Schema: 3, Sampling: 5, Trees: 15}
+    assert {kind: len(fields(kind)) for kind in known} == known
 
 
 @pytest.mark.parametrize("name", RECIPES)
