@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix, issparse
 from sklearn.model_selection import train_test_split
 
 # ROWSxCOLUMNS has two classes; ROWSxCOLUMNSx7 has seven; ROWSxCOLUMNSx0 is a regression.
 SYNTHETIC = re.compile(r"(\d+)x(\d+)(?:x(\d+))?")
 REGRESSIONS = {"ames", "bike_sharing", "california_housing", "insurance_claims", "water_quality", "energy_efficiency"}
+SPARSE = re.compile(r"(\d+)x(\d+)@([\d.]+)")  # two classes; the last number is the share of cells stored
 HELD_OUT_ROWS = 100_000
 
 
@@ -23,7 +25,7 @@ class Split(NamedTuple):
 
 
 def is_available(name: str) -> bool:
-    return bool(SYNTHETIC.fullmatch(name)) or _path(name).is_file()
+    return bool(SYNTHETIC.fullmatch(name) or SPARSE.fullmatch(name)) or _path(name).is_file()
 
 
 def load(name: str, seed: int = 0) -> Split:
@@ -32,6 +34,10 @@ def load(name: str, seed: int = 0) -> Split:
         rows, classes = int(shape[1]), int(shape[3] or 2)
         X, y = synthetic(rows + min(rows, HELD_OUT_ROWS), int(shape[2]), classes, seed)
         return Split(X[:rows], X[rows:], y[:rows], y[rows:], classes == 0)
+    if shape := SPARSE.fullmatch(name):
+        rows = int(shape[1])
+        X, y = sparse(rows + min(rows, HELD_OUT_ROWS), int(shape[2]), float(shape[3]), seed)
+        return Split(X[:rows], X[rows:], y[:rows], y[rows:], False)
     frame = read(name)
     targets = [column for column in frame if column.startswith("target")]
     frame, y = frame.drop(columns=targets), frame[targets].to_numpy().squeeze()
@@ -50,7 +56,9 @@ def read(name: str) -> Any:
 def as_numbers(split: Split, fill_missing: bool = False) -> Split:
     """Return the split as float32 arrays, with each category as its code, for libraries that take nothing else."""
 
-    def convert(X: Any) -> np.ndarray:
+    def convert(X: Any) -> Any:
+        if issparse(X):
+            return X
         if hasattr(X, "columns"):
             X = X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
         array = np.ascontiguousarray(X, np.float32)
@@ -78,3 +86,13 @@ def synthetic(rows: int, columns: int, classes: int, seed: int) -> tuple[np.ndar
         return X, np.argmax(signals + rng.gumbel(size=signals.shape), axis=0)
     noisy = signals[0] + rng.logistic(size=rows)
     return X, noisy if classes == 0 else (noisy > 0).astype(np.int64)
+
+
+def sparse(rows: int, columns: int, density: float, seed: int) -> tuple[Any, np.ndarray]:
+    """Entries in 0..1, in columns that are as unevenly used as words are, and a noisy linear target."""
+    rng, count = np.random.default_rng(seed), round(rows * columns * density)
+    chances = 1 / (np.arange(columns) + 100)
+    places = rng.integers(rows, size=count), rng.choice(columns, count, p=chances / chances.sum())
+    X = csr_matrix((rng.random(count, np.float32), places), shape=(rows, columns))
+    signal = X @ (rng.standard_normal(columns) * (rng.random(columns) < 0.1))
+    return X, (2 * (signal - signal.mean()) / signal.std() + rng.logistic(size=rows) > 0).astype(np.int64)

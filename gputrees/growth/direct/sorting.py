@@ -46,10 +46,8 @@ def _sort_by_digit(keys: Ints, count: int, shift: int, mask: int, highest: int, 
     meet()
 
 
-def sort_keys(work: Work, count: int, highest: int) -> Ints:
+def sort_between(keys: Ints, spare: Ints, digits: Ints, count: int, highest: int) -> Ints:
     """Return `keys` or `spare`, holding the keys in order. No key's high half is above `highest`."""
-    keys = work.keys
-    spare = work.spare
     if count <= MOST_FEW and highest < 1 << FEW_KEY_BITS:
         sort_few(keys, count, spare)
         return spare
@@ -59,8 +57,12 @@ def sort_keys(work: Work, count: int, highest: int) -> Ints:
     width = (bits + passes - 1) // passes
     for shift in range(0, bits, width):
         mask = (1 << width) - 1
-        _sort_by_digit(keys, count, 32 + shift, mask, min(mask, highest >> shift), work.digits, spare)
+        _sort_by_digit(keys, count, 32 + shift, mask, min(mask, highest >> shift), digits, spare)
         emptied = keys
         keys = spare
         spare = emptied
     return keys
+
+
+def sort_keys(work: Work, count: int, highest: int) -> Ints:
+    return sort_between(work.keys, work.spare, work.digits, count, highest)
