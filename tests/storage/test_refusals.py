@@ -162,6 +162,7 @@ UNFITTED = {"$estimator": [{"name": "DecisionTreeRegressor", "parameters": {}, "
         ("boosting-classes", "fitted/classes", np.arange(4), "start scores"),
         ("boosting-classes", "fitted/trees_per_round", 1, "no tree for some output"),
         ("boosting-vectors", "fitted/outputs", 3, "start scores"),
+        ("boosting-vectors", "fitted/exponentiates", True, "Only squared error"),
         ("boosting-quantiles", "fitted/quantiles", [0.5, 2.0], "quantiles"),
         ("tree-values", "fitted/outputs", 3, "every output"),
         ("tree-values", "fitted/outputs", 1, "votes"),

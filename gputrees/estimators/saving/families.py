@@ -132,6 +132,7 @@ def _check_boosting(model: Any) -> None:
     require(len(start) == model._score_count(vars(model)), "The start scores are not those of the outputs.")
     require(np.isfinite(start).all(), "A start score is not finite.")
     has_vectors = len(trees.votes) > 0 and vars(model).get("n_outputs_", 1) > 1
+    require(not (has_vectors and (levels or model._exponentiates_)), "Only squared error has leaves that are vectors.")
     check_trees(trees, model.schema_.category_counts, len(start) if has_vectors else 0, votes_for_all=True)
     require(has_vectors or model.n_trees_per_iteration_ % len(start) == 0, "A round has no tree for some output.")
     require(len(trees) == model.n_estimators_ * model.n_trees_per_iteration_, "The trees do not make up the rounds.")
