@@ -10,6 +10,7 @@ from gputrees.estimators.forest import (
     RandomForestRegressor,
 )
 from gputrees.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from gputrees.estimators.many_way import C45Classifier, ID3Classifier
 from gputrees.estimators.ranker import GradientBoostingRanker
 from gputrees.estimators.saving.state import load
 from gputrees.model.checks import ModelFileError
@@ -20,6 +21,7 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -27,6 +29,7 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRanker",
     "GradientBoostingRegressor",
+    "ID3Classifier",
     "ModelFileError",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -1,5 +1,6 @@
 """Bins a table on the device. It goes there a block at a time, so that only its codes stay."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,21 +124,35 @@ def bin_table(backend: Backend, table: Table, category_counts: HostArray, max_bi
     return BinnedTable(bins, binner.edges, bin_counts, int(category_counts.max()))
 
 
+def _key_columns(backend: Backend, category_counts: HostArray) -> tuple[Array, Array]:
+    described = np.zeros((len(category_counts), layout.COLUMN_FIELDS), np.int64)
+    described[:, layout.CATEGORICAL] = category_counts > 0
+    return backend.receive(described), backend.receive(np.zeros(1))
+
+
 def _sparse_keys(backend: Backend, matrix: Any) -> SparseCodes:
-    columns = backend.receive(np.zeros((matrix.shape[1], layout.COLUMN_FIELDS), np.int64))
-    return encode_sparse(backend, matrix, columns, backend.receive(np.zeros(1)), keyed=True)
+    return encode_sparse(backend, matrix, *_key_columns(backend, np.zeros(matrix.shape[1])), keyed=True)
+
+
+def keyed_blocks(backend: Backend, table: Table, category_counts: HostArray) -> Iterator[tuple[slice, Array]]:
+    """Yield runs of rows, each with codes that order as its values do, so that they need no bins."""
+    if (entries := table.entries()) is not None:
+        yield slice(0, table.row_count), _sparse_keys(backend, entries)
+        return
+    xp, described = backend.xp, _key_columns(backend, category_counts)
+    for rows, block in table.blocks(backend):
+        keys = xp.empty(block.shape[::-1], dtype=xp.int64, device=backend.device)
+        backend.encode(SORT_KEYS, block, *described, keys)
+        yield rows, keys
 
 
 def order_keys(backend: Backend, table: Table, category_counts: HostArray) -> Array:
-    """Return codes that order as the values do, so that they need no bins."""
+    """Return those codes for the whole table."""
     if (entries := table.entries()) is not None:
         return _sparse_keys(backend, entries)
-    xp, described = backend.xp, np.zeros((table.column_count, layout.COLUMN_FIELDS), np.int64)
-    described[:, layout.CATEGORICAL] = category_counts > 0
-    columns, edges = backend.receive(described), backend.receive(np.zeros(1))
-    keys = xp.empty((table.column_count, table.row_count), dtype=xp.int64, device=backend.device)
-    for rows, block in table.blocks(backend):
-        backend.encode(SORT_KEYS, block, columns, edges, keys[:, rows])
+    keys = backend.xp.empty((table.column_count, table.row_count), dtype=backend.xp.int64, device=backend.device)
+    for rows, block in keyed_blocks(backend, table, category_counts):
+        keys[:, rows] = block
     return keys
 
 

@@ -29,12 +29,12 @@ from gputrees_backends.protocol import Array, Backend, HostArray
 MOST_ROWS = 2**30 - 1
 
 # Kept beside the estimators, not in them, so that predicting changes neither their state nor their pickles.
-_derived: WeakKeyDictionary[Trees, dict[Any, Any]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary[object, dict[Any, Any]] = WeakKeyDictionary()
 
 Made = TypeVar("Made")
 
 
-def derived(trees: Trees, make: Callable[..., Made], *arguments: Any) -> Made:
+def derived(trees: object, make: Callable[..., Made], *arguments: Any) -> Made:
     """Return `make(trees, *arguments)`, which is worked out once for as long as the trees live."""
     known: dict[Any, Made] = _derived.setdefault(trees, {})
     if make not in known:

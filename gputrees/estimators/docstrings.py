@@ -21,9 +21,22 @@ monotonic_cst : dict, list or None
     only fall, and 0 for neither. A classifier needs two classes, and constrains the second's probability.
 max_bins : int or None
     The most bins for a numeric feature, besides the one for missing values. None gives each value its own.
+{categorical_features}""",
+    "categorical_features": """\
 categorical_features : list, "from_dtype" or None
     Numeric columns to treat as categories, as names, positions or one flag for each column. Text and
     categorical columns always are.""",
+    "many-way parameters": """\
+max_depth : int or None
+    The most splits from the root to a leaf.
+{categorical_features}
+{running parameters}""",
+    "many-way attributes": """\
+tree_ : ManyWayTree
+    The nodes.
+{classes_}
+schema_ : Schema
+    The columns, with each one's categories in the order of a split's children.""",
     "running parameters": """\
 random_state : int, RandomState or None
     Decides every random draw.
