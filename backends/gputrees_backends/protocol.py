@@ -143,10 +143,13 @@ class Backend(Protocol):
         `cost` is roughly the nanoseconds that one call takes.
         """
 
-    def each_team(self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool) -> None:
+    def each_team(
+        self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool, work: float = 0
+    ) -> None:
         """Have a team (see `formulas.team`) call `formula(index, its row of scratch, *arguments)` for each index.
 
-        A `wide` team suits a few large tasks, and a narrow one many small ones.
+        A `wide` team suits a few large tasks, and a narrow one many small ones. `work` is roughly the most nanoseconds
+        that one CPU thread would need for all of them, so that a long launch can be interrupted.
         """
 
     def untyped(self, array: Array) -> Array:

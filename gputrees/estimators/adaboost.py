@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from array_api_compat import array_namespace
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -27,6 +26,7 @@ from gputrees.estimators.boosting.adaptive import (
     Rule,
     boost_adaptively,
 )
+from gputrees.estimators.boundary import score_of
 from gputrees.estimators.cart import attributes_of
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputrees.estimators.docstrings import with_shared_sections
@@ -39,7 +39,7 @@ from gputrees.model.predictor import Predictor, prepare
 from gputrees.model.trees import Trees, join
 from gputrees.model.votes import likeliest_only
 from gputrees.numerics.sums import whole_units
-from gputrees_backends.arrays import activate_holder, move_beside, to_host
+from gputrees_backends.arrays import activate_holder, move_beside
 from gputrees_backends.devices import choose_backend, host_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
 
@@ -148,8 +148,7 @@ class AdaBoost(Fitted):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield the accuracy, or R squared, after each member."""
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return (metric(y, to_host(predicted), sample_weight=sample_weight) for predicted in self.staged_predict(X))
+        return (score_of(self, predicted, y, sample_weight) for predicted in self.staged_predict(X))
 
 
 def _voting(trees: Trees, says: HostArray, category_counts: HostArray, n_jobs: int | None) -> Predictor:

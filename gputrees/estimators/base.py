@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from gputrees.data.inputs import Input, read_input
 from gputrees.data.schema import Schema
 from gputrees.data.tables import Table
+from gputrees.estimators.boundary import guard_methods
 from gputrees.estimators.parameters import Accepts, check_parameters
 from gputrees.model.importances import KINDS, importances
 from gputrees.model.predictor import Predictor, prepare
@@ -85,6 +86,11 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
     _own_parameters: ClassVar[dict[str, list[Accepts]]] = {}
     schema_: Schema
     trees_: Trees
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        if cls.__module__.startswith("gputrees."):  # a user's own methods get X as it was given
+            guard_methods(cls)
+        super().__init_subclass__(**keywords)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

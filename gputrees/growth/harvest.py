@@ -87,13 +87,14 @@ def harvest(backend: Backend, nodes: Array, host_roots: HostArray) -> tuple[dict
     descendants = xp.take(xp.reshape(nodes, (-1,)), roots * NODE_FIELDS + DESCENDANTS)
     starts = xp.cumulative_sum(descendants + 3, include_initial=True)
     listed, shapes, scratch = empty(int(starts[-1])), empty(tree_count, 2), empty(tree_count, 1)
-    backend.each_team(order_tree, tree_count, scratch, nodes, roots, starts, listed, shapes, wide=True)
+    work = 20 * listed.shape[0]
+    backend.each_team(order_tree, tree_count, scratch, nodes, roots, starts, listed, shapes, wide=True, work=work)
     node_counts, depths = backend.download(shapes).T
     places = starts_of(node_counts)
     order = empty(int(places[-1]))
     arrays = {name: empty(int(places[-1]), dtype=NARROW_TYPES.get(name, "float64")) for name in Columns._fields}
     targets = Columns(*(backend.untyped(array) if name in NARROW_TYPES else array for name, array in arrays.items()))
     arguments = nodes, listed, starts, backend.receive(places), order, targets
-    backend.each_team(copy_tree, tree_count, scratch, *arguments, wide=True)
+    backend.each_team(copy_tree, tree_count, scratch, *arguments, wide=True, work=work)
     columns = {name: backend.download(array) for name, array in arrays.items()}
     return columns | {"node_counts": node_counts.copy(), "depth": int(depths.max())}, order

@@ -129,7 +129,7 @@ class LambdaRank(Loss):
         first, second = xp.empty_like(scores), xp.empty_like(scores)
         scratch = xp.empty((backend.narrow_teams, 4 * queries.longest + 8), dtype=xp.int64, device=backend.device)
         arguments = queries, scores, targets, self.cutoff, measure, first[0, :], second[0, :]
-        backend.each_team(pull_rows, queries.count, scratch, *arguments, wide=False)
+        backend.each_team(pull_rows, queries.count, scratch, *arguments, wide=False, work=scores.size * queries.longest)
         backend.differentiate(GIVEN, Scored(first, second, weights), constants, batch)
 
     def differentiate(self, backend: Backend, sample: Sample, constants: Array, batch: Batch) -> None:

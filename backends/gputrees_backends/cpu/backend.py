@@ -1,4 +1,4 @@
-"""The protocol's operations on NumPy arrays. The work estimates, in nanoseconds, only set the thread count."""
+"""The protocol's operations on NumPy arrays. The work estimates, in nanoseconds, set threads and mark long kernels."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -70,7 +70,7 @@ class CpuBackend:
         self._buffers = np.empty((0, 0), np.int64)
 
     def _run(self, kernel: Any, work: float, *arguments: Any) -> None:
-        threads.run(kernel, threads.threads_for(work, self.threads), *arguments)
+        threads.run(kernel, threads.threads_for(work, self.threads), *arguments, work=work)
 
     def activate(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -85,10 +85,12 @@ class CpuBackend:
         span = max(1, 10_000 // cost)
         self._run(_compiled_each(tasks.each, formula), count * cost, count, span, arguments)
 
-    def each_team(self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool) -> None:
+    def each_team(
+        self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool, work: float = 0
+    ) -> None:
         teams = max(1, min(self.threads, len(scratch), count))
         span = 1 if wide else 1 + count // (TASKS_PER_THREAD * teams)
-        threads.run(_compiled_each(tasks.each_team, formula), teams, count, span, scratch, arguments)
+        threads.run(_compiled_each(tasks.each_team, formula), teams, count, span, scratch, arguments, work=work)
 
     def untyped(self, array: Array) -> Array:
         return array.reshape(-1).view(np.uint8)
@@ -129,13 +131,13 @@ class CpuBackend:
     def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
         groups, _, width = bins.by_row.shape
         spanned = int(nodes[-1, layout.END] - nodes[0, layout.START])
-        count = threads.threads_for(spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4, self.threads)
+        work = spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4
         words = width * STRIDE if bins.by_row.itemsize == 1 else 2 * bins.cell_count
         if self._buffers.shape[1] < words:
             self._buffers = np.zeros((self.threads, words + 16), np.int64)  # no two threads share a cache line
         states = np.zeros((len(nodes), groups), np.int64)
         arguments = (bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states)
-        threads.run(_compiled(build_histograms), count, count, *arguments)
+        self._run(_compiled(build_histograms), work, threads.threads_for(work, self.threads), *arguments)
 
     def find_splits(
         self,

@@ -118,7 +118,9 @@ class CudaBackend:
             kernel = _each_kernel(self.gpu, formula)
             self._launch(kernel, _pieces(count, THREADS), count, *_flatten(arguments, formula))
 
-    def each_team(self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool) -> None:
+    def each_team(
+        self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool, work: float = 0
+    ) -> None:
         lanes = THREADS if wide else WARP
         teams = min(count, scratch.shape[0], self.wide_teams if wide else self.narrow_teams)
         if count:

@@ -75,7 +75,9 @@ class Bags:
 
     def draw(self, roots: Array, weights: Array, rows: Array) -> None:
         """See `draw_rows`. `rows` is untyped."""
-        self.backend.each_team(draw_rows, roots.shape[0], self.scratch, self.bag, roots, weights, rows, wide=True)
+        count, bag = roots.shape[0], self.bag
+        work = 5 * count * (bag.draws + bag.row_count)
+        self.backend.each_team(draw_rows, count, self.scratch, bag, roots, weights, rows, wide=True, work=work)
 
 
 def counts_drawn(sampling: Sampling, seed: int, tree: int, row_count: int, chances: HostArray | None) -> HostArray:

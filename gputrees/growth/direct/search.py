@@ -72,6 +72,7 @@ class DirectSearch:
         self.job = job = self._describe_job(task, most_trees)
         self.has_votes = has_classes(job.criterion) or job.outputs > 1
         drawn = min(table.row_count, plan.sampling.draws)
+        self.level_work = 5 * most_trees * drawn * job.features_drawn * job.slots
         self.has_large_nodes = drawn > job.small_rows
         numbers = backend.xp.empty(2 * job.positions, dtype=backend.xp.uint32, device=backend.device)
         self.rows = Rows(backend.untyped(numbers), self._words(2 * job.positions), self._words(2 * job.positions))
@@ -180,7 +181,9 @@ class DirectSearch:
         nodes = self.grower.nodes
         if not job.may_be_cut:
             pool[NODES_TAKEN] = count = grown.levels[-1]
-            backend.each_team(self.visit, count, self.scratch, job, self.rows, nodes, 0, count, SUBTREE, wide=False)
+            work = self.level_work * min(job.deepest, job.small_rows.bit_length())
+            level = self.scratch, job, self.rows, nodes, 0, count
+            backend.each_team(self.visit, count, *level, SUBTREE, wide=False, work=work)
         if (taken := int(pool[WORDS_TAKEN])) > job.pool_words:
             self._renew_pool(4 * taken)
             return self.grow(first_tree, tree_count)
@@ -203,11 +206,11 @@ class DirectSearch:
         level = self.scratch, job, self.rows, nodes, start, stop - start
         if self.has_large_nodes:
             stretches = -(-job.positions // job.small_rows)
-            backend.each_team(self.visit, stretches * job.parts, *level, LARGE, wide=True)
+            backend.each_team(self.visit, stretches * job.parts, *level, LARGE, wide=True, work=self.level_work)
             if job.parts > 1:
-                backend.each_team(self.visit, stretches, *level, JOIN, wide=True)
+                backend.each_team(self.visit, stretches, *level, JOIN, wide=True, work=job.positions)
         if job.may_be_cut:
-            backend.each_team(self.visit, stop - start, *level, SMALL, wide=False)
+            backend.each_team(self.visit, stop - start, *level, SMALL, wide=False, work=self.level_work)
 
     def split_nodes(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
         self.backend.each(write_children, split.shape[0], self.job, nodes, start, split, stop, cost=30)

@@ -155,7 +155,8 @@ class LineSearch:
         backend.each(
             list_distance, scores.size, scores, targets, targets.shape[0] == 1, self.units, self.residuals, cost=3
         )
-        backend.each_team(find_reach, scores.shape[0], self.scratch, self.residuals, level, sizes, wide=True)
+        arguments = self.scratch, self.residuals, level, sizes
+        backend.each_team(find_reach, scores.shape[0], *arguments, wide=True, work=20 * scores.size)
 
     def renew_reaches(self, rows: Scored, level: float) -> Array:
         """Return for each output that quantile of the residuals' sizes. Later leaves are clipped to it."""
@@ -175,7 +176,7 @@ class LineSearch:
         listing = backend.untyped(numbers), nodes, rows.scores, rows.targets, rows.targets.shape[0] == 1, self.units
         backend.each(list_residual, rows.scores.size, *listing, self.residuals, cost=5)
         searching = nodes, self.residuals, self.levels, self.reaches, self.is_monotonic, values
-        backend.each_team(search_node, count, self.scratch, *searching, wide=True)
+        backend.each_team(search_node, count, self.scratch, *searching, wide=True, work=20 * rows.scores.size)
         backend.each(
             settle_tree, rows.scores.shape[0], nodes, count, self.rules, longest_step, shrinkage, values, cost=count
         )
