@@ -6,6 +6,7 @@ from scipy.sparse import random_array
 from gputrees import (
     AdaBoostClassifier,
     AdaBoostRegressor,
+    C45Classifier,
     DecisionTreeRegressor,
     ExtraTreesRegressor,
     GradientBoostingClassifier,
@@ -35,6 +36,9 @@ def _forests(device):
         RandomForestRegressor(2, min_samples_leaf=2, **common).fit(X, signal).predict(X),
         several.fit(X, np.exp(np.column_stack([signal, -signal])), weights).predict(X),
         pruned.fit(X, signal).predict(X),
+        C45Classifier(max_depth=2, **common)
+        .fit(np.tile(X, (3, 1)), np.tile(classes_of(signal, 3), 3))
+        .predict_proba(X),
     ]
 
 

@@ -15,7 +15,7 @@ ESTIMATORS = [
         "Bagging": {"n_estimators": 4},
     }.items()
     for task in ("Classifier", "Regressor")
-]
+] + [gputrees.C45Classifier(), gputrees.ID3Classifier()]
 FOREIGN_BAGS = [gputrees.BaggingClassifier(LogisticRegression(), 3), gputrees.BaggingRegressor(Ridge(), 3)]
 WEIGHTS_AS_REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 ROUNDED_TIES = (

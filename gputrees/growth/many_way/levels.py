@@ -14,6 +14,7 @@ from gputrees.numerics.elementary import exponent_above, power_of_two
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 WEIGHT_BITS = 61
+NANOSECONDS_PER_CASE = 20
 
 
 class Level(NamedTuple):
@@ -82,7 +83,8 @@ class Levels:
 
     def _each(self, formula: Any, level: Level, tasks: int, scratch: Array, *arguments: Any) -> None:
         wide = bool(level.sizes.sum() > self.backend.narrow_team_rows * len(level.sizes))
-        self.backend.each_team(formula, tasks * len(level.sizes), scratch, self.rows, *arguments, wide=wide)
+        count, work = tasks * len(level.sizes), NANOSECONDS_PER_CASE * tasks * int(level.sizes.sum())
+        self.backend.each_team(formula, count, scratch, self.rows, *arguments, wide=wide, work=work)
 
     def _table(self, level: Level, *fields: HostArray) -> Array:
         return self.backend.receive(np.column_stack([level.starts, level.sizes, *fields]))
