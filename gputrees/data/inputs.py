@@ -1,6 +1,6 @@
 """Gives frames, arrays and lists one shape: named or numbered columns, read on demand."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +9,17 @@ import numpy as np
 from array_api_compat import array_namespace
 from scipy.sparse import issparse
 
-from gputrees.data.columns import Column, read_series, read_vector
+from gputrees.data.columns import EXACT_INTEGERS, Column, has_wide_integers, read_series, read_vector
 from gputrees_backends.arrays import is_device_array, to_host
 from gputrees_backends.foreign import borrow
-from gputrees_backends.protocol import Array
+from gputrees_backends.protocol import Array, HostArray
 
 
 @dataclass(frozen=True)
 class Input:
     """A user's X."""
 
-    source: Any  # a narwhals frame, a SciPy CSR matrix, or a dense one on the host or on a GPU
+    source: Any  # a narwhals frame, a structured array, a SciPy CSR matrix, or a dense one on the host or on a GPU
     names: tuple[Hashable, ...] | None
     row_count: int
     column_count: int
@@ -38,6 +38,8 @@ class Input:
             return read_vector(self.source[:, [position]].toarray()[:, 0], self.describe(position))
         if self.names is None:
             return read_vector(to_host(self.source[:, position]), self.describe(position))
+        if isinstance(self.source, np.ndarray):
+            return read_vector(as_array(self.source[str(self.names[position])]), self.describe(position))
         return read_series(self.source.get_column(self.names[position]), self.describe(position))
 
 
@@ -47,11 +49,35 @@ def as_array(values: Any) -> Array:
     if is_device_array(values):
         return values
     if isinstance(values, np.ma.MaskedArray):
-        numeric = values.dtype.kind in "biuf"
-        return np.ma.filled(values.astype(np.float64 if numeric else object), np.nan)
+        if values.dtype.kind in "mM":
+            return np.where(values.mask, np.array("NaT", values.dtype), values.data)
+        fits_floats = values.dtype.kind in "biuf" and not has_wide_integers(values.compressed())
+        return np.ma.filled(values.astype(np.float64 if fits_floats else object), np.nan)
     array = np.asarray(values)
-    # NumPy would turn the numbers of a mixed list into text.
-    return np.asarray(values, object) if array.dtype.kind == "U" and not isinstance(values, np.ndarray) else array
+    if not isinstance(values, list | tuple):
+        return array
+    # NumPy would turn the numbers of a mixed list into text, and round its integers to floats.
+    may_be_rounded = array.dtype.kind == "f" and (np.isfinite(array) & (np.abs(array) >= EXACT_INTEGERS)).any()
+    return np.asarray(values, object) if array.dtype.kind == "U" or may_be_rounded else array
+
+
+def _as_records(X: Any) -> HostArray | None:
+    """Return a structured array of rows given by name: one dict, a list of them, or a dict of columns."""
+    if isinstance(X, np.ndarray):
+        return X if X.dtype.names and X.ndim == 1 else None
+    if isinstance(X, Mapping):
+        are_columns = all(np.ndim(value) == 1 for value in X.values())
+        if are_columns and len(set(map(len, X.values()))) > 1:
+            raise ValueError(f"X's columns differ in length: {dict(zip(X, map(len, X.values()), strict=True))}.")
+        names, rows = list(X), zip(*X.values(), strict=True) if are_columns else [tuple(X.values())]
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = list(dict.fromkeys(name for row in X for name in row))
+        rows = [tuple(map(row.get, names)) for row in X]
+    else:
+        return None
+    if other := [name for name in names if not (isinstance(name, str) and name)]:
+        raise TypeError(f"A dict names its columns with text, but X has the key {other[0]!r}.")
+    return np.fromiter(rows, [(name, object) for name in names]) if names else np.empty(0, [])
 
 
 def read_input(X: Any) -> Input:
@@ -62,6 +88,9 @@ def read_input(X: Any) -> Input:
             raise TypeError("X is a lazy frame. Collect it first.")
         if isinstance(frame, nw.DataFrame):
             return Input(frame, tuple(frame.columns), *frame.shape)
+    if (records := _as_records(X)) is not None:
+        names = records.dtype.names or ()
+        return Input(records, names, len(records), len(names))
     matrix = X if issparse(X) else as_array(X)
     if matrix.ndim != 2:
         raise ValueError(

@@ -27,6 +27,7 @@ AnyColumn = TypeVar("AnyColumn", bound=Column)
 class Feature:
     kind: Kind
     categories: tuple[Any, ...] = ()  # in order; the first has code 1
+    origin: float = 0.0  # subtracted from values that are too far from zero for floats to separate them
 
     @cached_property
     def _codes(self) -> dict[Any, int]:
@@ -47,7 +48,7 @@ class Feature:
         if numbers is None or numbers.kind is not self.kind:
             found = "text" if numbers is None else numbers.kind.value
             raise ValueError(f"{name} holds {found}, but held {self.kind.value} when the model was fitted.")
-        return numbers.values
+        return numbers.counted_from(self.origin)
 
     def codes_of(self, labels: Labels) -> HostArray:
         """Return the code of each distinct label."""
@@ -66,7 +67,7 @@ class Feature:
         return labels.translate(codes, 0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"kind": self.kind, "categories": self.categories}
+        return {"kind": self.kind, "categories": self.categories, "origin": self.origin}
 
 
 def _spelled_number(label: Any) -> Any:
@@ -151,7 +152,7 @@ def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any)
 
 def _learn_sparse(data: Input, kept: HostArray | None, categorical: set[int]) -> tuple[Schema, Table]:
     if not categorical and has_wide_integers(data.source.data):
-        _warn_of_rounding("X")
+        warnings.warn("Sparse X has integers beyond 2**53, where neighbours round to one float.", stacklevel=2)
     features, coded = [NUMBER] * data.column_count, {}
     for at in categorical:
         features[at], coded[at] = _learn_feature(data.column(at), kept, True, data.describe(at))
@@ -165,9 +166,8 @@ def _learn_feature(column: Column, kept: HostArray | None, categorical: bool, na
     if isinstance(column, Labels) and not (categorical or column.declared):
         column = column.as_numbers() or _without_unfitted(column, kept).as_numbers() or column
     if isinstance(column, Numbers) and not categorical:
-        if len(_fitted(column, kept).merged(0.0)):
-            _warn_of_rounding(name)
-        return Feature(column.kind), column.values
+        feature = Feature(column.kind, origin=_origin(_fitted(column, kept), name))
+        return feature, column.counted_from(feature.origin)
     labels = column.as_labels().as_categories()
     categories = _categories(_fitted(labels, kept), name)
     if not categories:
@@ -183,6 +183,18 @@ def _fitted(column: AnyColumn, kept: HostArray | None) -> AnyColumn:
 def _without_unfitted(labels: Labels, kept: HostArray | None) -> Labels:
     """Text in a row of weight zero must not turn numbers into categories."""
     return labels if kept is None else labels.only(labels.take(kept).counts() > 0)
+
+
+def _origin(numbers: Numbers, name: str) -> float:
+    """Return a value from which to count, so that floats separate as many neighbours as they can."""
+    merged = numbers.merged(0.0)
+    if not len(merged):
+        return 0.0
+    origin = float(merged[len(merged) // 2])
+    if still_merged := len(numbers.merged(origin)):
+        message = f"{name} spans over 2**53 times the gap between some neighbours, so floats cannot separate those."
+        warnings.warn(f"{message} Make it categorical, or split it into two columns.", stacklevel=2)
+    return origin if still_merged < len(merged) else 0.0
 
 
 def _categories(labels: Labels, name: str) -> tuple[Any, ...]:
@@ -220,8 +232,3 @@ def positions_of(chosen: Iterable[Any], names: tuple[Hashable, ...] | None, coun
     if unknown := [item for item in chosen if item not in positions]:
         raise ValueError(f"{parameter} lists {unknown}, which X has neither as names nor as positions.")
     return [positions[item] for item in chosen]
-
-
-def _warn_of_rounding(name: str) -> None:
-    message = f"{name} spans over 2**53 times the gap between some neighbours, so floats cannot separate those."
-    warnings.warn(f"{message} Make it categorical, or split it into two columns.", stacklevel=2)

@@ -33,6 +33,7 @@ from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.members import OnDemand, answers_of, in_fitted_order, select, tree_of
 from gputrees.estimators.parameters import FLAG, Accepts, any_of, check_parameters, exactly
 from gputrees.estimators.progress import rounds_with_progress
+from gputrees.growth.direct.plan import Sampling
 from gputrees.losses.log_loss import softmax_probabilities
 from gputrees.model.prediction import raw_scores, row_major, staged_scores
 from gputrees.model.predictor import Predictor, prepare
@@ -77,11 +78,14 @@ class AdaBoost(Fitted):
     def _read_outputs(self, y: Any, row_count: int, sample_weight: Any) -> tuple[Outputs, Rule]:
         raise NotImplementedError
 
-    def _resamples(self, template: Any) -> bool:
+    def _resamples(self, template: Any, weights: HostArray | None) -> bool:
         takes_weights = has_fit_parameter(template, "sample_weight")
         if not self.resample and not takes_weights:
             raise ValueError(f"{type(template).__name__} takes no sample_weight, so it needs resample=True.")
-        return is_regressor(self) or not takes_weights if self.resample == "auto" else bool(self.resample)
+        if self.resample != "auto":
+            return bool(self.resample)
+        too_uneven = weights is not None and Sampling(len(weights), 1, True).suited_to(weights).evenly
+        return not takes_weights or (is_regressor(self) and not too_uneven)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. X is whatever frame or array `estimator` takes; y has one column."""
@@ -89,7 +93,8 @@ class AdaBoost(Fitted):
         template = self._template(data.row_count)
         if is_classifier(template) if is_regressor(self) else is_regressor(template):
             raise ValueError(f"{type(self).__name__} cannot boost a {type(template).__name__}.")
-        (outputs, rule), resample = self._read_outputs(y, data.row_count, sample_weight), self._resamples(template)
+        outputs, rule = self._read_outputs(y, data.row_count, sample_weight)
+        resample = self._resamples(template, outputs.weights.values)
         own_trees = type(template) is self._tree_class and getattr(template, "class_weight", None) is None
         work = data.row_count * data.column_count * int(self.n_estimators)
         backend = choose_backend(self.device, self.n_jobs, X, work) if own_trees else host_backend(self.n_jobs)

@@ -131,6 +131,7 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
 
     def _plan(self, row_count: int, schema: Schema, outputs: Outputs) -> Plan:
         tree, sampling = self._template(), self._sampling(row_count, len(schema.features))
+        sampling = sampling.suited_to(outputs.weights.values)
         constraints = read_constraints(tree.monotonic_cst, None, schema)
         if constraints.directions.any() and (len(outputs.sizes) > 1 or outputs.sizes[0] > 2):
             raise ValueError("monotonic_cst needs a y of one column and, for a classifier, of two classes.")
@@ -230,7 +231,7 @@ class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
         # Otherwise a row costs the same, however many classes there are.
         if criterion != "gini":
             check_class_rows(max(outputs.sizes), row_count, f"criterion={criterion!r}")
-        if plan.sampling.balanced or (outputs.weights.values is not None and not plan.sampling.replace):
+        if plan.sampling.balanced or (outputs.weights.values is not None and plan.sampling.weighs_draws):
             check_class_rows(max(outputs.sizes), row_count, "weighted trees")
         if getattr(self, "oob_score", False):
             check_class_rows(max(outputs.sizes), row_count, "oob_score")

@@ -51,6 +51,15 @@ def in_fitted_order(data: Input, schema: Schema, reader: str) -> Input:
 def select(data: Input, rows: HostArray | None, features: HostArray | None) -> Any:
     """Return part of X, as the same kind of frame or array. None is all."""
     part = data.source
+    if data.names is not None and isinstance(part, np.ndarray):  # a structured array
+        part = part if rows is None else part[rows]
+        if features is None:
+            return part
+        names = [str(data.names[feature]) for feature in features.tolist()]
+        unique = names if len(set(names)) == len(names) else [f"{name}_{place}" for place, name in enumerate(names)]
+        return np.rec.fromarrays(
+            [part[name] for name in names], [(new, part.dtype[old]) for new, old in zip(unique, names, strict=True)]
+        )
     if data.names is not None:
         if features is not None:
             # A frame's names must differ, also when a column is drawn twice.

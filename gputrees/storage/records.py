@@ -1,6 +1,7 @@
 """Records: objects as dicts of plain values, under names that never change. Reading one checks each entry's type."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ def read_record(fields: Fields, record: Any) -> dict[str, Any]:
     return attributes
 
 
-def named(**readers: Reader) -> Fields:
+def named(**readers: Reader) -> dict[str, Field]:
     """Return fields whose attributes have the same names."""
     return {name: Field(name, read) for name, read in readers.items()}
 
@@ -144,30 +145,37 @@ _KINDS = {
     Kind.CATEGORY: "category",
     Kind.EMPTY: "empty",
 }
-_SCHEMA = named(
-    names=or_none(partial(_distinct, most=MOST_NODES)),
-    kinds=of_type(list),
-    categories=list_of(partial(_distinct, most=MOST_CATEGORIES)),
-    all_numbers=of_type(bool),
-)
+_SCHEMA = {
+    **named(
+        names=or_none(partial(_distinct, most=MOST_NODES)),
+        kinds=of_type(list),
+        categories=list_of(partial(_distinct, most=MOST_CATEGORIES)),
+        all_numbers=of_type(bool),
+    ),
+    "origins": Field("origins", array_of(np.float64), optional=True),
+}
 
 
 def write_schema(schema: Schema) -> dict[str, Any]:
+    origins = np.array([feature.origin for feature in schema.features])
     return {
         "names": None if schema.names is None else list(schema.names),
         "kinds": [_KINDS[feature.kind] for feature in schema.features],
         "categories": [list(feature.categories) for feature in schema.features if feature.kind is Kind.CATEGORY],
         "all_numbers": schema.all_numbers,
-    }
+    } | ({"origins": origins} if origins.any() else {})
 
 
 def read_schema(record: Any) -> Schema:
-    names, kinds, categories, all_numbers = read_record(_SCHEMA, record).values()
+    names, kinds, categories, all_numbers, *optional = read_record(_SCHEMA, record).values()
     plain, listed = {name: Feature(kind) for kind, name in _KINDS.items()}, iter(categories)
     require(kinds and set(kinds) <= plain.keys(), f"Each column must be of a kind among {list(plain)}.")
     require(names is None or len(names) == len(kinds), "The columns and their names differ in number.")
     require(kinds.count("category") == len(categories), "Not every column of categories has one list of them.")
     # Such a model takes a matrix as it comes, so a number in it would pass for a category's code.
     require(not all_numbers or set(kinds) <= {"number", "empty"}, "all_numbers is not true of the columns.")
-    features = (Feature(Kind.CATEGORY, next(listed)) if kind == "category" else plain[kind] for kind in kinds)
+    features = [Feature(Kind.CATEGORY, next(listed)) if kind == "category" else plain[kind] for kind in kinds]
+    for origins in optional:
+        require(len(origins) == len(kinds) and np.isfinite(origins).all(), "Each column must have a finite origin.")
+        features = [replace(own, origin=origin) for own, origin in zip(features, origins.tolist(), strict=True)]
     return Schema(names, tuple(features), all_numbers)

@@ -30,7 +30,7 @@ class Family:
         model = self.kind(**(parameters if self.device == "cpu" else self.quick | parameters))
         if "ranker" not in self.traits:
             return model.fit(X, y, weights)
-        return model.fit(X, y, weights, qid=np.arange(len(X)) // QUERY_ROWS if qid is None else qid)
+        return model.fit(X, y, weights, qid=np.arange(len(y)) // QUERY_ROWS if qid is None else qid)
 
     def quick_fit(self, *arguments, **parameters):
         return self.fit(*arguments, **self.quick | parameters)

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from tests.behaviour.families import assert_same_output, assert_separates, families, output, quality
 from tests.behaviour.tables import pd, pl, smooth_table
@@ -42,10 +41,8 @@ def test_the_parity_of_300_levels_is_learned(family):
 
 
 @families()
-def test_7000_meaningless_levels_do_not_overfit(family, request):
+def test_7000_meaningless_levels_do_not_overfit(family):
     """They may cost what any column of noise costs: here, the same levels as numbers."""
-    if family.traits >= {"weak", "classifier"}:
-        request.applymarker(pytest.mark.xfail(reason="The charge for a set counts rows, however uneven their weights."))
     rng = np.random.default_rng(0)
     X, signal = smooth_table(16_000)
     y = signal + rng.normal(size=len(X))

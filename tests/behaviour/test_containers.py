@@ -2,11 +2,12 @@
 
 import datetime
 from decimal import Decimal
+from operator import itemgetter
 
 import numpy as np
 import pytest
 
-from gputrees import DecisionTreeRegressor
+from gputrees import DecisionTreeRegressor, GradientBoostingRegressor
 from tests.behaviour.families import assert_same_output, assert_separates, families, output, quality
 from tests.behaviour.tables import FRAME, FRAME_Y, objects, pa, pd, pl, table_of
 from tests.support import assert_same_model, messy_table
@@ -19,6 +20,7 @@ CONTAINERS = [
     FRAME.convert_dtypes(),
     pa.Table.from_pandas(FRAME).to_pandas(types_mapper=pd.ArrowDtype),
     FRAME.astype(object),
+    FRAME.to_records(index=False),
     FRAME.astype(object).to_numpy(),
     FRAME.astype({"city": pd.CategoricalDtype(["x", "Oslo", "", "Zürich", "Lima"])}),
     FRAME.astype({"when": "datetime64[ns]", "wait": "timedelta64[ms]"}),
@@ -37,7 +39,7 @@ def test_a_frame_fits_as_it_was_read(family):
 @families()
 def test_a_frames_library_and_dtypes_do_not_matter(family):
     model = family.quick_fit(FRAME, FRAME_Y)
-    for same in CONTAINERS:
+    for same in (*CONTAINERS, FRAME.to_dict("records"), FRAME.to_dict("list")):
         assert_same_model(family.quick_fit(same, FRAME_Y), model)
         assert_same_output(model, same, model, FRAME)
 
@@ -48,6 +50,13 @@ def test_columns_are_matched_by_name(family):
     assert_same_output(model, FRAME.iloc[:, ::-1].assign(extra=[[1]] * 400), model, FRAME)
     with pytest.raises(ValueError, match=r"lacks columns.*\['city'\]"):
         model.predict(FRAME.drop(columns="city"))
+
+
+@families("regressor", taking="estimator")
+def test_members_get_records_by_name(family):
+    member = GradientBoostingRegressor(n_estimators=2)
+    model = family.fit(FRAME.to_dict("records"), FRAME_Y, estimator=member, n_estimators=2)
+    assert_same_output(model, FRAME.iloc[:, ::-1].to_dict("records"), model, FRAME)
 
 
 @families()
@@ -66,7 +75,7 @@ def test_one_row_from_a_dict_with_gaps(family):
     row = FRAME.iloc[1].to_dict() | {"city": None, "mass [kg]": None, "count": None, "empty": "now text"}
     frame.loc[1, ["city", "mass [kg]"]] = None
     frame["count"] = frame["count"].where(frame.index != 1)
-    for make in (pd.DataFrame, pl.DataFrame, pa.Table.from_pylist):
+    for make in (pd.DataFrame, pl.DataFrame, pa.Table.from_pylist, list, itemgetter(0)):
         np.testing.assert_array_equal(output(model, make([row])), output(model, frame)[1:2])
 
 
@@ -153,8 +162,6 @@ SPELLINGS = {
 @pytest.mark.parametrize("categorical", [None, [0]])
 def test_a_value_is_the_same_in_any_type(columns, categorical):
     """Every family reads through one schema, so the tree stands for all."""
-    if any(columns is SPELLINGS[name] for name in ("nanoseconds", "from 2**53", "from -2**62", "unsigned")):
-        categorical = [0]
     y, tables = np.tile(np.arange(4.0), 5), [table_of(column, 5) for column in columns]
     first = DecisionTreeRegressor(categorical_features=categorical).fit(tables[0], y)
     for X in tables:

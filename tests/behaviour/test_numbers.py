@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -9,8 +11,15 @@ ALTERNATING = np.arange(120) % 2
 
 @families(gpu=True)
 def test_large_neighbours_are_separated(family):
-    for low in (20240115, 2**53 - 1):
+    for low in (20240115, 2**53, 2**60, np.datetime64("2024-01-15T10:00:00.123456789")):
         X = (low + ALTERNATING)[:, None]
+        assert_separates(pickle.loads(pickle.dumps(family.quick_fit(X, ALTERNATING))), X, ALTERNATING)
+
+
+@families()
+def test_wide_integers_stay_exact_in_masked_arrays_and_mixed_lists(family):
+    masked = np.ma.masked_array(np.c_[2**60 + ALTERNATING, ALTERNATING], [[False, True]] * len(ALTERNATING))
+    for X in (masked, [[2**60 + int(step), 0.5] for step in ALTERNATING]):
         assert_separates(family.quick_fit(X, ALTERNATING), X, ALTERNATING)
 
 
@@ -22,9 +31,11 @@ def test_the_seconds_of_a_timestamp_are_separated(family):
 
 
 @families()
-def test_neighbours_that_floats_merge_are_reported(family):
+def test_neighbours_that_no_origin_separates_are_reported(family):
+    X, y = table_of(objects([0, 1, 2**60, 2**60 + 1]), 30), ALTERNATING
     with pytest.warns(UserWarning, match=r"'c' of X spans over 2\*\*53 times the gap"):
-        family.quick_fit(table_of(objects([0, 1, 2**60, 2**60 + 1]), 30), ALTERNATING)
+        family.quick_fit(X, y)
+    assert_separates(family.quick_fit(X, y, X["c"] > 1), X[2:4], y[2:4])
 
 
 @families(gpu=True)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.ensemble import BaggingClassifier
@@ -56,6 +58,7 @@ def test_labels_come_back_as_given(family):
         np.testing.assert_array_equal(predicted, labels, strict=True)
     for y in (pd.Categorical.from_codes(Y, ["b", "a", "unused"]), pl.Series(np.array(["b", "a"])[Y])):
         assert family.quick_fit(Y[:, None], y).classes_.tolist() == ["a", "b"]
+    assert family.quick_fit(Y[:, None], [2**63 + 1 if own else -1 for own in Y]).classes_.tolist() == [-1, 2**63 + 1]
     y = pl.Series([None, *(2**60 + Y[1:]).tolist()])
     assert family.quick_fit(Y[:, None], y, y.is_not_null()).classes_.tolist() == [2**60, 2**60 + 1]
 
@@ -128,11 +131,21 @@ def test_the_weights_unit_does_not_matter(family):
 
 
 @families(gpu=True)
-@pytest.mark.parametrize("heavy_rows", [150])
+@pytest.mark.parametrize("heavy_rows", [1, 150])
 def test_weights_may_span_a_trillion(family, heavy_rows):
     steps = np.arange(300) % 4
     X, y = np.c_[steps, SIGNAL > 0], 1 * (steps > 1)
     assert quality(family.fit(X, y, np.where(np.arange(300) < heavy_rows, 1e12, 1)), X, y) > 0.9
+
+
+@families("regressor", taking="oob_score")
+def test_a_bootstrap_that_a_few_rows_would_fill_is_drawn_evenly(family):
+    weights = np.r_[1e12, np.ones(len(X) - 1)]
+    model = family.fit(X, SIGNAL, weights, n_estimators=30, bootstrap=True, oob_score=True)
+    model = pickle.loads(pickle.dumps(model))
+    assert model.oob_score_ > 0.9
+    for tree, rows in zip(model.estimators_, model.estimators_samples_, strict=True):
+        assert tree.tree_.weighted_n_node_samples[0] == pytest.approx(weights[rows].sum(), rel=1e-6)
 
 
 @families()

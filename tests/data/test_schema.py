@@ -7,8 +7,10 @@ from gputrees import GradientBoostingRegressor
 from gputrees.data import schema
 from gputrees.data.columns import Kind
 from gputrees.data.inputs import read_input
+from gputrees_backends.arrays import to_host
 from tests.behaviour.tables import FRAME, pd, pl
 from tests.behaviour.tables import FRAME_Y as Y
+from tests.support import on_gpu
 
 
 def fit(X, y, weights=None, **parameters):
@@ -53,6 +55,17 @@ def test_bad_categorical_features(chosen):
 def test_a_mixed_list_keeps_its_numbers():
     kinds = [feature.kind for feature in fit([[1.5, "a"], [2.5, "b"]], [0, 1]).schema_.features]
     assert kinds == [Kind.NUMBER, Kind.CATEGORY]
+
+
+def test_wide_integers_have_an_origin_only_where_floats_would_merge_them():
+    X = np.array([[2**60, 2**60, 1], [2**61, 2**60 + 1, 2]])
+    assert [feature.origin for feature in fit(X, [0, 1]).schema_.features] == [0, 2**60, 0]
+
+
+def test_wide_integers_on_a_gpu_are_separated(gpu_device):
+    y = np.arange(40) % 2
+    X = on_gpu(2**60 + y[:, None])
+    np.testing.assert_allclose(to_host(fit(X, y, device=gpu_device).predict(X)), y, atol=0.01)
 
 
 def test_rows_of_weight_zero_do_not_cost_a_copy_of_the_frame():

@@ -40,7 +40,7 @@ def test_the_recipes_cover_every_estimator():
 
 def test_no_field_has_been_added_without_a_place_in_the_format():
     """One with a default would otherwise be lost without a word, unless some recipe happened to set it."""
-    known = {Feature: 2, Schema: 3, Sampling: 5, Trees: 15}
+    known = {Feature: 3, Schema: 3, Sampling: 6, Trees: 15}
     assert {kind: len(fields(kind)) for kind in known} == known
 
 

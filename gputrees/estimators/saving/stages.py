@@ -10,7 +10,7 @@ from gputrees.estimators.base import MOST_ROWS
 from gputrees.estimators.ensemble import Stage
 from gputrees.growth.direct.plan import Sampling
 from gputrees.model.checks import MOST_NODES, all_within, require
-from gputrees.storage.records import array_of, as_it_is, integer, list_of, named, of_type, or_none, read_record
+from gputrees.storage.records import Field, array_of, as_it_is, integer, list_of, named, of_type, or_none, read_record
 
 SEED = integer(0, 2**32 - 1)
 STAGE = named(
@@ -26,7 +26,7 @@ STAGE = named(
     balances_classes=of_type(bool),
     targets_checksum=integer(0, 2**32 - 1),
     max_bins=as_it_is,
-)
+) | {"draws_evenly": Field("draws_evenly", of_type(bool), optional=True)}
 
 
 def write_stages(stages: list[Stage]) -> list[dict[str, Any]]:
@@ -45,6 +45,7 @@ def write_stages(stages: list[Stage]) -> list[dict[str, Any]]:
             "targets_checksum": stage.fingerprint[0],
             "max_bins": stage.fingerprint[1],
         }
+        | ({"draws_evenly": True} if stage.sampling.evenly else {})
         for stage in stages
     ]
 
@@ -62,7 +63,12 @@ def _stage(own: dict[str, Any], stop: int) -> Stage:
     require(weights is None or all_within(weights, LEAST_WEIGHT, LARGEST), "A weight is out of range.")
     require(weights is None or own["repeats_rows"], "Weights are kept only for a bootstrap.")
     sampling = Sampling(
-        own["rows_drawn"], own["columns_drawn"], own["repeats_rows"], own["repeats_columns"], own["balances_classes"]
+        own["rows_drawn"],
+        own["columns_drawn"],
+        own["repeats_rows"],
+        own["repeats_columns"],
+        own["balances_classes"],
+        own["repeats_rows"] and own.get("draws_evenly", False),
     )
     members, fingerprint = range(stop - own["members"], stop), (own["targets_checksum"], own["max_bins"])
     return Stage(members, sampling, own["seed"], rows, Weights(kept, weights), fingerprint)

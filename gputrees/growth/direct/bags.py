@@ -19,7 +19,8 @@ class Bag(NamedTuple):
     draws: int
     replace: bool
     weighted: bool
-    weights: Floats  # with replacement, their running sums, since they are the chances of being drawn
+    by_chance: bool
+    weights: Floats  # if `weighted`, the rows'; if `by_chance`, the running sums of their chances of being drawn
     whole: bool  # a tree's weights are whole numbers; otherwise they are stored as the bits of floats
     balanced: bool  # each tree reweights its classes to be equal
     targets: Floats
@@ -36,7 +37,7 @@ def _count_draws(bag: Bag, key: int, counts: Ints) -> None:
     meet()
     for draw in range(LANE, bag.draws if bag.replace else 0, LANES):
         row = below(key, draw, bag.row_count)
-        if bag.weighted:
+        if bag.by_chance:
             row = last_code_within(bag.weights, fraction(key, draw) * bag.weights[bag.row_count - 1], 0, bag.row_count)
         team_add(counts, row, 1)
     meet()
@@ -53,7 +54,7 @@ def _weigh(bag: Bag, scratch: Ints, weights: Ints) -> None:
         meet()
     even_share = float(bag.draws * bag.outputs) / float(bag.slots)
     for row in range(LANE, bag.row_count, LANES):
-        weight = float(weights[row]) * (bag.weights[row] if bag.weighted and not bag.replace else 1.0)
+        weight = float(weights[row]) * (bag.weights[row] if bag.weighted else 1.0)
         for output in range(bag.outputs if bag.balanced else 0):
             weight *= even_share / float(max(scratch[int(bag.targets[row * bag.outputs + output])], 1))
         weights[row] = int(weight) if bag.whole else float_bits(weight)
@@ -66,7 +67,7 @@ def draw_rows(tree: int, scratch: Ints, bag: Bag, roots: IntTable, weights: Ints
     start = root[START]
     own = past(weights, start)
     _count_draws(bag, derive(root[KEY], FOR_ROWS), own)
-    if not bag.whole or (bag.weighted and not bag.replace):
+    if not bag.whole or bag.weighted:
         _weigh(bag, scratch, own)
     drawn = 0
     for first in range(0, bag.row_count, LANES):

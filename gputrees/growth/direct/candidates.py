@@ -15,7 +15,7 @@ from gputrees.growth.thresholds import Threshold, threshold_at_random
 from gputrees.numerics.elementary import INFINITY, from_order_key, order_key
 from gputrees.numerics.hashing import derive
 from gputrees_backends.formulas import Floats, Ints, apart
-from gputrees_backends.formulas.team import LANE, LANES, add_in_turn, last_lane, meet, team_add, team_max
+from gputrees_backends.formulas.team import LANE, LANES, add_in_turn, last_lane, meet, team_add, team_max, team_sum
 
 MOST_RANKED = 64  # more categories than this are not ranked one by one, but put in RANK_LEVELS levels
 RANK_LEVELS = 256
@@ -125,6 +125,25 @@ def _place_categories(job: Job, work: Work, present: int, seen: Span, key: int) 
         low = min(low, place)
         high = max(high, place)
     return Span(-team_max(-low), team_max(high))
+
+
+@apart
+def share_by_luck(work: Work, node: Summary) -> float:
+    """Return how much of the impurity categories explain on noise: a heavy row decides its category's mean alone."""
+    for at in range(LANE, node.size, LANES):
+        team_add(work.category_sums, 2 * work.codes[at], work.units[at])
+    meet()
+    lucky = 0
+    weight = 0
+    for at in range(LANE, node.size, LANES):
+        units = float(work.units[at])
+        lucky += int(units * (units / float(work.category_sums[2 * work.codes[at]])))
+        weight += work.units[at]
+    meet()
+    for at in range(LANE, node.size, LANES):
+        work.category_sums[2 * work.codes[at]] = 0
+    meet()
+    return float(team_sum(lucky)) / float(team_sum(weight))
 
 
 @apart

@@ -6,7 +6,7 @@ constant. The highest merit wins, and ties go to the feature drawn first.
 
 from typing import NamedTuple
 
-from gputrees.growth.direct.candidates import Order, list_members, order_categories, order_numbers
+from gputrees.growth.direct.candidates import Order, list_members, order_categories, order_numbers, share_by_luck
 from gputrees.growth.direct.cuts import Cut, best_cut
 from gputrees.growth.direct.job import Job, Work
 from gputrees.growth.direct.monotony import bounds_of, middle_of
@@ -116,6 +116,7 @@ def choose(
         is_plain = column[CATEGORICAL] == 0 and not job.at_random
         listed = Candidates(0, work.codes, work.sums, 0)
         order = Order(0, 0, 1, 0, 0, 0.0)
+        luck = 0.0
         if is_plain and may_tally(job, packing.words, size, column[BIN_COUNT] + 1):
             listed = tally_column(work, codes, size, packing.words, column[BIN_COUNT] + 1, trial == 0)
             seen = Span(listed.codes[listed.length - 1], listed.codes[0])
@@ -130,6 +131,8 @@ def choose(
         first_varied = min(first_varied, draw)
         if listed.length == 0:
             if column[CATEGORICAL] != 0:
+                if not job.whole and not job.at_random:
+                    luck = share_by_luck(work, summary)
                 order = order_categories(job, work, summary, seen, derive(key, draw), trial)
             elif is_plain and not has_missing:
                 order = Order(seen.low, seen.high, 1, 0, 0, 0.0)
@@ -147,7 +150,9 @@ def choose(
             share = clamp(cut.gain * per_gain, 0.0, 1.0)
             merit = share if share < PERFECT else 1.0
             if order.present > FREE_CATEGORIES and not job.at_random:
-                merit -= float(order.present - FREE_CATEGORIES) / float(size - 1)
+                # Uneven weights are worth fewer rows.
+                unevenness = 1.0 if job.whole else luck * float(size) / float(order.present)
+                merit -= unevenness * float(order.present - FREE_CATEGORIES) / float(size - 1)
             if merit > best.merit and share >= least_share:
                 middle = middle_of(job, work, summary, cut.left, cut.right_mass) if job.monotonic else 0.0
                 split = _split_of(job, work, cut, order, summary.mass, has_missing, trial)

@@ -9,11 +9,13 @@ from gputrees.growth.direct.bags import Bag, draw_rows
 from gputrees.growth.direct.job import ABSOLUTE_ERROR, SQUARED_ERROR
 from gputrees.growth.frontier import write_root
 from gputrees.growth.settings import Settings
+from gputrees.numerics.sums import stable_sum
 from gputrees_backends.devices import host_backend
 from gputrees_backends.layout import NODE_FIELDS
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 MOST_WHOLE_WEIGHT = 2**31  # beyond it, whole weights would leave a node's values too few bits
+LEAST_REACHED = 0.1  # of the rows that even draws reach
 BYTES_PER_ROW = 500  # of a tree that is growing: its nodes, lists and row arrays
 
 
@@ -31,6 +33,18 @@ class Sampling:
     replace: bool = False
     replace_features: bool = False
     balanced: bool = False
+    evenly: bool = False  # with replacement, the rows' weights weigh their draws, and are not their chances
+
+    @property
+    def weighs_draws(self) -> bool:
+        return self.evenly or not self.replace
+
+    def suited_to(self, weights: HostArray | None) -> "Sampling":
+        """Draw evenly if a few heavy rows would take nearly all the draws, and leave a tree nothing to learn from."""
+        if weights is None or not self.replace:
+            return self
+        reached = stable_sum(np.minimum(weights * (self.draws / stable_sum(weights)), 1.0))
+        return replace(self, evenly=reached < LEAST_REACHED * min(self.draws, len(weights)))
 
 
 @dataclass(frozen=True)
@@ -61,14 +75,24 @@ class Bags:
 
     def __init__(self, backend: Backend, task: Task, sampling: Sampling) -> None:
         xp, (row_count, outputs), weights = backend.xp, task.targets.shape, task.weights
-        as_given = weights is not None and not sampling.replace
+        as_given = weights is not None and sampling.weighs_draws
         whole = not sampling.balanced
         if as_given and weights is not None:
-            whole &= bool(weights.sum() < MOST_WHOLE_WEIGHT and (weights == np.floor(weights)).all())
+            whole &= bool(
+                weights.sum() * (sampling.draws if sampling.replace else 1) < MOST_WHOLE_WEIGHT
+                and (weights == np.floor(weights)).all()
+            )
         chances = np.ones(1) if weights is None else weights if as_given else np.cumsum(weights)
         self.backend = backend
         self.bag = Bag(
-            *(row_count, sampling.draws, sampling.replace, weights is not None, backend.receive(chances)),
+            *(
+                row_count,
+                sampling.draws,
+                sampling.replace,
+                as_given,
+                weights is not None and not as_given,
+                backend.receive(chances),
+            ),
             *(whole, sampling.balanced, backend.receive(task.targets.ravel()), outputs, task.slots),
         )
         self.scratch = xp.empty((backend.wide_teams, task.slots), dtype=xp.int64, device=backend.device)
@@ -83,6 +107,7 @@ class Bags:
 def counts_drawn(sampling: Sampling, seed: int, tree: int, row_count: int, chances: HostArray | None) -> HostArray:
     """Return how often one tree draws each row, on the host."""
     backend, root = host_backend(1), np.empty((1, NODE_FIELDS), np.int64)
+    chances = None if sampling.evenly else chances
     task, counts = Task(SQUARED_ERROR, np.empty((row_count, 1)), 1, chances), np.empty(row_count, np.int64)
     backend.each(write_root, 1, root, row_count, seed, tree)
     Bags(backend, task, replace(sampling, balanced=False)).draw(root, counts, np.empty(4 * row_count, np.uint8))
