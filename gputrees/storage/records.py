@@ -176,6 +176,7 @@ def read_schema(record: Any) -> Schema:
     require(not all_numbers or set(kinds) <= {"number", "empty"}, "all_numbers is not true of the columns.")
     features = [Feature(Kind.CATEGORY, next(listed)) if kind == "category" else plain[kind] for kind in kinds]
     for origins in optional:
+        require(not all_numbers, "all_numbers is not true of columns that have origins.")
         require(len(origins) == len(kinds) and np.isfinite(origins).all(), "Each column must have a finite origin.")
         features = [replace(own, origin=origin) for own, origin in zip(features, origins.tolist(), strict=True)]
     return Schema(names, tuple(features), all_numbers)

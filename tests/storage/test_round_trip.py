@@ -67,6 +67,14 @@ def test_an_ensembles_member_saves_alone(reloaded):
         assert spelled(reloaded(member)) == spelled(member)
 
 
+def test_origins_and_even_draws_are_kept(reloaded):
+    wide, weights = 2**60 + np.arange(80)[:, None], np.r_[1e9, np.ones(79)]
+    model = gt.RandomForestRegressor(2).fit(wide, SIGNAL, weights)
+    assert model.schema_.features[0].origin
+    assert model._stages_[0].sampling.evenly
+    assert spelled(reloaded(model)) == spelled(model)
+
+
 def test_an_unfitted_model_keeps_its_parameters(reloaded):
     model = gt.BaggingRegressor(gt.DecisionTreeRegressor(max_depth=2), 7)
     loaded = reloaded(model)
