@@ -38,8 +38,9 @@ def assert_same_model(one, other):
     """Compare every bit."""
     if hasattr(one, "start_scores_"):
         assert one.start_scores_.tobytes() == other.start_scores_.tobytes()
-    for field in fields(one.trees_):
-        ours, theirs = (np.asarray(getattr(model.trees_, field.name)) for model in (one, other))
+    pair = [getattr(model, "trees_", None) or model.tree_ for model in (one, other)]
+    for field in fields(pair[0]):
+        ours, theirs = (np.asarray(getattr(trees, field.name)) for trees in pair)
         np.testing.assert_array_equal(ours, theirs, err_msg=field.name, strict=True)
         assert ours.tobytes() == theirs.tobytes(), field.name
 

@@ -29,7 +29,7 @@ def declared_levels(values: Any) -> list[Any] | None:
 def with_declared_levels(schema: Schema, data: Input) -> Schema:
     """Return the same schema if X declares none."""
     features = list(schema.features)
-    for at, name in enumerate(data.names or ()):
+    for at, name in enumerate((isinstance(data.source, nw.DataFrame) and data.names) or ()):
         levels = (
             declared_levels(data.source.get_column(name).to_native()) if features[at].kind is Kind.CATEGORY else None
         )

@@ -26,13 +26,17 @@ from gputrees_backends.arrays import activate_holder, move_beside
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, HostArray
 
+LEAST_RELATIVE_MEAN = 1000  # whole weights with a lower mean are counts of copies
+OUTLYING = 100  # times the median weight: more than that would leave the other rows less than a case each
+
 
 def _in_cases(weights: HostArray | None, row_count: int) -> tuple[HostArray | None, float]:
-    """Return the weights, raised if need be to a mean of one, and their sum."""
+    """Return the weights as numbers of cases, and their sum."""
     if weights is None:
         return None, float(row_count)
-    total = stable_sum(weights)
-    return (weights, total) if total >= row_count else (weights * (row_count / total), float(row_count))
+    if (weights != np.floor(weights)).any() or stable_sum(weights) >= LEAST_RELATIVE_MEAN * row_count:
+        weights = weights / (stable_sum(np.minimum(weights, OUTLYING * np.median(weights))) / row_count)
+    return weights, stable_sum(weights)
 
 
 @parameters
@@ -57,7 +61,7 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         y : array-like of shape (n_samples,)
             The classes. Ties go to the first that y declares, or else to the first in sorted order.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many cases each row counts for. Weights whose mean is below one are scaled up to that.
+            Whole numbers with a mean below 1000 count copies of a row. Others are scaled to a mean of one.
 
         Returns
         -------
@@ -65,19 +69,23 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         """
         data = self._check_fit_input(X)
         backend = choose_backend(self.device, self.n_jobs, X, data.row_count * data.column_count * TYPICAL_DEPTH)
-        outputs = read_labels(y, data.row_count, read_weights(sample_weight, data.row_count), False, None, None)
+        given = read_weights(sample_weight, data.row_count)
+        outputs = read_labels(y, data.row_count, given, False, None, None, all_classes=True, boosted=False)
         learned, kept = attributes_of(outputs), outputs.weights.kept
         schema, table = learn_schema(data, kept, self.categorical_features)
         if (declared := with_declared_levels(schema, data)) is not schema:
             schema, table = declared, declared.read(data, type(self).__name__, kept)
         classes = learned["classes_"].tolist()
-        ranks = {label: rank for rank, label in enumerate(declared_levels(y) or classes)}
+        # A class that only rows of weight zero have must not count, unless it is declared.
+        declared_classes = declared_levels(y)
+        class_count = len(declared_classes or np.unique(outputs.targets))
+        ranks = {label: rank for rank, label in enumerate(declared_classes or classes)}
         weights, total = _in_cases(outputs.weights.values, table.row_count)
         with backend.activate():
             binned = bin_table(backend, table, schema.category_counts, vars(self).get("max_bins"))
             del table  # a frame's converted columns are no longer needed
             levels = Levels(backend, binned, outputs.targets[:, 0], weights, total, self._shares_missing)
-            learned |= self._grow(levels, len(ranks))
+            learned |= self._grow(levels, class_count)
         self._commit(schema, backend, _preferred_=np.argsort([ranks[label] for label in classes]), **learned)
         return self
 

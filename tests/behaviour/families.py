@@ -41,7 +41,8 @@ def _families(prefix, quick, traits, tasks=("Regressor", "Classifier")):
 
 
 # "deep": grows until its leaves are pure. "weak": 50 tiny trees, which cannot follow many steps.
-# "random": thresholds are drawn.
+# "random": thresholds are drawn. "many-way": has a child for each level, and none for missing values.
+# "ranges": splits numbers only into a few fixed ranges.
 BOOSTING = {"n_estimators": 8, "learning_rate": 0.5, "min_samples_leaf": 2}
 FAMILIES = [
     *_families("DecisionTree", {}, ["single", "deep"]),
@@ -50,6 +51,8 @@ FAMILIES = [
     *_families("Bagging", {"n_estimators": 8}, ["deep"]),
     *_families("AdaBoost", {"n_estimators": 8}, ["boosted", "weak"]),
     *_families("GradientBoosting", BOOSTING, ["boosted", "gradient"], ["Regressor", "Classifier", "Ranker"]),
+    *_families("C45", {}, ["single", "many-way"], ["Classifier"]),
+    *_families("ID3", {}, ["single", "many-way", "ranges"], ["Classifier"]),
 ]
 # One for each way in which a GPU grows trees.
 ON_GPUS = [gputrees.RandomForestClassifier, gputrees.AdaBoostRegressor, gputrees.GradientBoostingRegressor]

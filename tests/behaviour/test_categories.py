@@ -40,7 +40,7 @@ def test_the_parity_of_300_levels_is_learned(family):
     assert quality(family.fit(X, levels % 2), X, levels % 2) > 0.95
 
 
-@families()
+@families(without=["many-way"])
 def test_7000_meaningless_levels_do_not_overfit(family):
     """They may cost what any column of noise costs: here, the same levels as numbers."""
     rng = np.random.default_rng(0)
@@ -53,3 +53,13 @@ def test_7000_meaningless_levels_do_not_overfit(family):
         quality(fit(X[:10_000], y[:10_000]), X[10_000:], y[10_000:]) for X in (plain.astype({"level": str}), plain)
     )
     assert as_levels > as_numbers - 0.03
+
+
+@families("deep", taking="n_estimators", without=["random"])
+def test_a_node_that_draws_only_an_id_draws_on(family):
+    values = np.random.default_rng(0).normal(size=2000)
+    X = pd.DataFrame({"id": np.arange(2000).astype(str), "value": values})
+    model = family.quick_fit(
+        X[:1000], 1 * (values[:1000] > 0.3), **{"max_features": 1} if "Forest" in str(family) else {}
+    )
+    assert quality(model, X[1000:], 1 * (values[1000:] > 0.3)) > 0.98

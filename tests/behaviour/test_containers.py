@@ -31,8 +31,9 @@ CONTAINERS = [
 @families(gpu=True)
 def test_a_frame_fits_as_it_was_read(family):
     model = family.fit(FRAME, FRAME_Y)
-    assert quality(model, FRAME, FRAME_Y) > (0.3 if "weak" in family.traits else 0.85)
-    assert "weak" in family.traits or set(model.trees_.feature) == {-1, *range(8)}
+    is_small = not family.traits.isdisjoint(["weak", "many-way"])
+    assert quality(model, FRAME, FRAME_Y) > (0.3 if is_small else 0.85)
+    assert is_small or set(model.trees_.feature) == {-1, *range(8)}
     assert model.feature_names_in_.tolist() == list(FRAME)
 
 
@@ -40,7 +41,10 @@ def test_a_frame_fits_as_it_was_read(family):
 def test_a_frames_library_and_dtypes_do_not_matter(family):
     model = family.quick_fit(FRAME, FRAME_Y)
     for same in (*CONTAINERS, FRAME.to_dict("records"), FRAME.to_dict("list")):
-        assert_same_model(family.quick_fit(same, FRAME_Y), model)
+        if "many-way" in family.traits:  # declared levels have leaves of their own
+            np.testing.assert_allclose(output(family.quick_fit(same, FRAME_Y), FRAME), output(model, FRAME))
+        else:
+            assert_same_model(family.quick_fit(same, FRAME_Y), model)
         assert_same_output(model, same, model, FRAME)
 
 

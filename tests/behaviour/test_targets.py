@@ -81,7 +81,7 @@ def test_one_class_and_a_class_of_one_row(family):
     np.testing.assert_allclose(shares.sum(axis=1), 1)
 
 
-@families("classifier", without=["weak"])
+@families("classifier", without=["weak", "ranges"])
 def test_30_classes_of_very_unequal_size_converge(family):
     y = np.repeat(np.arange(30), np.maximum(2, 300 * 0.8 ** np.arange(30)).astype(int))
     X = (y + np.random.default_rng(0).integers(0, 5, len(y)) / 10)[:, None]
@@ -89,7 +89,7 @@ def test_30_classes_of_very_unequal_size_converge(family):
     assert family.fit(X, y, **rounds).score(X, y) > 0.995
 
 
-@families()
+@families(without=["ranges"])
 def test_a_step_in_30_rows_is_learned(family):
     X, y = np.arange(30)[:, None], 1 * (np.arange(30) >= 15)
     model = family.fit(X, y)

@@ -5,7 +5,6 @@ The pruned tree is one that subtree raising changes.
 
 import json
 import os
-from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from bench.weka import branches_in, branches_of, first_difference, training_erro
 from gputrees import AdaBoostClassifier, C45Classifier, ID3Classifier
 from gputrees.data import tables
 from tests.many_way.tables import WEATHER, noisy_frame, split
-from tests.support import classes_of, messy_table
+from tests.support import assert_same_model, classes_of, messy_table
 
 RECORDED = Path(__file__).parent / "recorded"
 CLASSIC = "contact_lenses diabetes hypothyroid iris labor lihang_loan soybean vote weather_nominal weather_numeric"
@@ -31,11 +30,6 @@ def check_against(printed, model, frame):
     assert f"Number of Leaves  : \t{model.get_n_leaves()}\n" in printed
     assert model.get_depth() == 1 + max(branch.depth for branch in branches_in(printed))
     assert (model.predict(X) != y).sum() == training_errors_in(printed)
-
-
-def assert_same_tree(one, other):
-    for ours, theirs in zip(astuple(one.tree_), astuple(other.tree_), strict=True):
-        np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +60,7 @@ def test_a_gpu_fits_the_cpus_tree(gpu_device, kind):
     models = [
         kind(categorical_features=[3, 4], max_depth=3, device=own).fit(X, y, weights) for own in ("cpu", gpu_device)
     ]
-    assert_same_tree(*models)
+    assert_same_model(*models)
     np.testing.assert_array_equal(*(model.predict_proba(X) for model in models))
 
 
@@ -83,7 +77,7 @@ def test_a_level_with_no_rows_answers_as_its_parent():
     model = C45Classifier().fit(X, [0, 0, 0, 0, 1, 1])
     np.testing.assert_array_equal(model.tree_.weight, [6, 0, 2, 4])
     np.testing.assert_allclose(model.predict_proba(pd.DataFrame({"a": ["z"]})), [[4 / 6, 2 / 6]])
-    assert_same_tree(
+    assert_same_model(
         model, C45Classifier().fit(pl.DataFrame({"a": list("xxxxyy")}, {"a": pl.Enum(list("zyx"))}), [0] * 4 + [1] * 2)
     )
 
@@ -94,13 +88,14 @@ def test_a_tie_goes_to_the_class_declared_first():
     assert model.predict([[0]]).tolist() == ["b"]
 
 
-def test_weights_count_cases_and_light_ones_are_scaled_up():
+def test_weights_count_cases_and_others_are_relative():
     X, y = split(noisy_frame(300, 0))
     counts = np.random.default_rng(0).integers(1, 4, len(X))
     repeated = C45Classifier().fit(X.loc[X.index.repeat(counts)], y.repeat(counts))
     assert first_difference(branches_of(C45Classifier().fit(X, y, counts)), branches_of(repeated)) is None
-    light = C45Classifier().fit(X, y, np.full(len(X), 1e-8))
-    assert first_difference(branches_of(light), branches_of(C45Classifier().fit(X, y))) is None
+    for unit in (1e-8, 1.5, 1e9):
+        scaled = C45Classifier().fit(X, y, np.full(len(X), unit))
+        assert first_difference(branches_of(scaled), branches_of(C45Classifier().fit(X, y))) is None
 
 
 def test_boosting_beats_one_tree():
@@ -114,7 +109,7 @@ def test_boosting_beats_one_tree():
 
 def test_a_tree_may_be_deeper_than_python_nests():
     X = np.arange(1100.0)[:, None]
-    model = C45Classifier(prune=False).fit(X, np.arange(1100) % 2, np.full(1100, 1e4))
+    model = C45Classifier(prune=False).fit(X, np.arange(1100) % 2, np.full(1100, 999))
     assert model.get_depth() > 1000
     assert model.score(X, np.arange(1100) % 2) == 1
 
@@ -125,5 +120,5 @@ def test_sparse_input_gives_the_same_tree(monkeypatch, kind):
     X, signal = messy_table(400)
     X[np.abs(X) < 0.7] = 0
     sparse, dense = (kind().fit(own, signal > 1) for own in (sp.csr_array(X), X))
-    assert_same_tree(sparse, dense)
+    assert_same_model(sparse, dense)
     np.testing.assert_array_equal(sparse.predict_proba(sp.csr_array(X)), dense.predict_proba(X))

@@ -38,7 +38,9 @@ def _write_ranges(ends: list[HostArray]) -> dict[str, HostArray]:
 
 
 MANY_WAY = {
-    "tree": Field("tree_", lambda own: ManyWayTree(**read_record(_TREE, own)), lambda own: write_record(_TREE, vars(own))),
+    "tree": Field(
+        "tree_", lambda own: ManyWayTree(**read_record(_TREE, own)), lambda own: write_record(_TREE, vars(own))
+    ),
     "tie_order": Field("_preferred_", array_of(np.int64)),
 }
 RANGES = {"ranges": Field("bin_edges_", _read_ranges, _write_ranges)}

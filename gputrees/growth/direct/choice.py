@@ -1,7 +1,8 @@
 """Chooses a node's split among its features.
 
 A node draws its features in a random order. It tries `features_drawn` of them, and draws on while all so far were
-constant. The highest merit wins, and ties go to the feature drawn first.
+constant; or, in a table with categories, while none gained clearly more than its charge.
+The highest merit wins, and ties go to the feature drawn first.
 """
 
 from typing import NamedTuple
@@ -36,6 +37,7 @@ NEVER = 2**62
 # On noise, each category beyond the first explains about one row's share of the impurity. The choice of a threshold is
 # not charged for, so neither are this many categories.
 FREE_CATEGORIES = 2
+BEYOND_LUCK = 1.1  # times the charge; an id just earns the charge itself
 
 
 class Split(NamedTuple):
@@ -51,7 +53,7 @@ class Choice(NamedTuple):
     share: float  # of the node's impurity that it removes
     feature: int
     draw: int  # NEVER if there is no split
-    first_varied: int  # the first draw that was not constant
+    first_varied: int  # the first draw after which no more than `features_drawn` are needed
     left: int
     right: int
     threshold: float
@@ -128,7 +130,7 @@ def choose(
         if seen.low == seen.high:
             turn += 1
             continue
-        first_varied = min(first_varied, draw)
+        first_varied = min(first_varied, draw if job.most_categories == 0 else NEVER)
         if listed.length == 0:
             if column[CATEGORICAL] != 0:
                 if not job.whole and not job.at_random:
@@ -152,7 +154,10 @@ def choose(
             if order.present > FREE_CATEGORIES and not job.at_random:
                 # Uneven weights are worth fewer rows.
                 unevenness = 1.0 if job.whole else luck * float(size) / float(order.present)
-                merit -= unevenness * float(order.present - FREE_CATEGORIES) / float(size - 1)
+                charge = unevenness * float(order.present - FREE_CATEGORIES) / float(size - 1)
+                merit -= charge if share >= BEYOND_LUCK * charge else BEYOND_LUCK * charge
+            if merit >= 0.0 and share >= least_share:
+                first_varied = min(first_varied, draw)
             if merit > best.merit and share >= least_share:
                 middle = middle_of(job, work, summary, cut.left, cut.right_mass) if job.monotonic else 0.0
                 split = _split_of(job, work, cut, order, summary.mass, has_missing, trial)
