@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 from typing import Any, TypeVar, cast
 
@@ -14,6 +13,7 @@ from scipy.sparse import issparse
 from gputrees.data.columns import Column, Kind, Labels, Numbers, has_wide_integers, is_missing, is_number, label_order
 from gputrees.data.inputs import Input
 from gputrees.data.tables import ColumnTable, MatrixTable, SparseTable, Table
+from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import HostArray
 
 MOST_COLUMNS = 2**24
@@ -29,11 +29,11 @@ class Feature:
     categories: tuple[Any, ...] = ()  # in order; the first has code 1
     origin: float = 0.0  # subtracted from values that are too far from zero for floats to separate them
 
-    @cached_property
+    @lazy
     def _codes(self) -> dict[Any, int]:
         return {category: code for code, category in enumerate(self.categories, 1)}
 
-    @cached_property
+    @lazy
     def _by_number(self) -> dict[tuple[bool, Any], Any]:
         return {(is_number(category), _spelled_number(category)): category for category in self.categories}
 

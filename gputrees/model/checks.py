@@ -50,10 +50,10 @@ def check_trees(trees: Trees, category_counts: HostArray, slots: int, votes_for_
     is_categorical = np.append(category_counts > 0, False)  # the last is for LEAF
     require(np.array_equal(by_set, is_categorical[trees.feature]), "A split does not suit the kind of its column.")
     most_codes = category_counts[trees.feature[by_set]]
-    last_codes = _check_lists(trees.set_sizes, trees.set_codes, len(most_codes), "sets of categories")
+    last_codes = check_lists(trees.set_sizes, trees.set_codes, len(most_codes), "sets of categories")
     require((last_codes <= most_codes).all(), "A split lists a category that its column lacks.")
     leaf_count = (len(trees.feature) + len(trees)) // 2
-    _check_lists(trees.vote_counts, trees.vote_slots, leaf_count if slots else 0, "leaves' votes")
+    check_lists(trees.vote_counts, trees.vote_slots, leaf_count if slots else 0, "leaves' votes")
     require(len(trees.votes) == len(trees.vote_slots), "The votes and their slots differ in number.")
     require(all_within(trees.vote_slots, 0, slots - 1), "A leaf votes for a class or output that the model lacks.")
     require(not votes_for_all or len(trees.votes) == slots * leaf_count, "A leaf does not predict every output.")
@@ -75,7 +75,7 @@ def _add_up_to(sizes: HostArray, total: int) -> bool:
     return all_within(sizes, 1, total) and bool(sizes.sum(dtype=np.float64) == total)
 
 
-def _check_lists(sizes: HostArray, items: HostArray, count: int, what: str) -> HostArray:
+def check_lists(sizes: HostArray, items: HostArray, count: int, what: str) -> HostArray:
     """There must be `count` lists, each ascending and none empty. Return their last items."""
     require(len(sizes) == count and _add_up_to(sizes, len(items)), f"The {what} are not of the sizes that are stated.")
     lasts, rises = np.cumsum(sizes) - 1, items[1:] > items[:-1]

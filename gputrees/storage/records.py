@@ -102,7 +102,7 @@ def read_classes(classes: Any) -> HostArray:
     return np.array(classes)
 
 
-def _read_packed(dtype: str, packed: Any) -> HostArray:
+def read_packed(dtype: str, packed: Any) -> HostArray:
     length, *arrays = of_type(Packed)(packed)
     return unpack(Packed(integer(0, 2**62)(length), *map(of_type(np.ndarray), arrays)), dtype)
 
@@ -125,7 +125,7 @@ _TREE_ARRAYS = {
 }
 _TREES = {
     **named(depth=integer(0, MOST_NODES)),
-    **{name: Field(name, partial(_read_packed, dtype), pack) for name, dtype in _TREE_ARRAYS.items()},
+    **{name: Field(name, partial(read_packed, dtype), pack) for name, dtype in _TREE_ARRAYS.items()},
 }
 
 

@@ -60,4 +60,4 @@ class Opened:
         return path
 
 
-FLOATS = {"threshold", "value", "weight", "gain", "impurity", "votes"}
+FLOATS = {"threshold", "value", "weight", "gain", "impurity", "votes", "upper"}

@@ -1,5 +1,6 @@
 """Small fitted models of every kind, and all that can be asked of one."""
 
+from dataclasses import is_dataclass
 from functools import cache
 
 import numpy as np
@@ -30,6 +31,8 @@ SMALL = {"n_estimators": 3, "max_depth": 3}
 RECIPES = {
     "tree-values": (gt.DecisionTreeRegressor, {"max_depth": 4}, TWO_VALUES, {}),
     "tree-classes": (gt.DecisionTreeClassifier, {"max_depth": 4}, np.c_[FLAGS, classes_of(SIGNAL, 3)], {}),
+    "c45": (gt.C45Classifier, {"prune": False}, LABELS, WEIGHTS),
+    "id3": (gt.ID3Classifier, {"max_bins": 3, "max_depth": 2}, LABELS, {}),
     "forest-values": (gt.RandomForestRegressor, SMALL | {"oob_score": True}, SIGNAL, WEIGHTS),
     "forest-classes": (gt.RandomForestClassifier, SMALL | {"oob_score": True}, LABELS, {}),
     "extra-values": (gt.ExtraTreesRegressor, SMALL | {"oob_score": True, "max_samples": 50}, TWO_VALUES, {}),
@@ -82,7 +85,11 @@ def answers(model, rows=X):
     if hasattr(model, "trees_"):
         found["importances"] = [model.importances(kind) for kind in ("impurity", "weight", "gain", "cover")]
     if hasattr(model, "tree_"):
-        found["tree"] = vars(model.tree_), model.get_depth(), model.get_n_leaves()
+        found["tree"] = (
+            model.tree_ if is_dataclass(model.tree_) else vars(model.tree_),
+            model.get_depth(),
+            model.get_n_leaves(),
+        )
     if hasattr(type(model), "estimators_samples_"):
         found["samples"] = list(model.estimators_samples_)
     if hasattr(type(model), "estimators_"):

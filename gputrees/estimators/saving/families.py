@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputrees.estimators import adaboost, bagging, decision_tree, forest, gradient_boosting, ranker
+from gputrees.estimators import adaboost, bagging, decision_tree, forest, gradient_boosting, many_way, ranker
 from gputrees.estimators.base import TreeEstimator
 from gputrees.estimators.boosting.estimator import AUTOMATIC
 from gputrees.estimators.parameters import LEVEL, check_parameters
+from gputrees.estimators.saving.many_way import MANY_WAY, RANGES, check_many_way
 from gputrees.estimators.saving.stages import SEED, read_stages, write_stages
 from gputrees.model.checks import MOST_NODES, all_within, check_trees, require
 from gputrees.storage import records
@@ -145,6 +146,8 @@ def _check_boosting(model: Any) -> None:
 FAMILIES: dict[type[TreeEstimator], Family] = {
     decision_tree.DecisionTreeRegressor: Family(TREE, _check_tree),
     decision_tree.DecisionTreeClassifier: Family(TREE | SEVERAL_CLASSES, _check_tree),
+    many_way.C45Classifier: Family(COMMON | OUTPUTS | CLASSES | MANY_WAY, check_many_way),
+    many_way.ID3Classifier: Family(COMMON | OUTPUTS | CLASSES | MANY_WAY | RANGES, check_many_way),
     forest.RandomForestRegressor: Family(FOREST, _check_ensemble),
     forest.RandomForestClassifier: Family(FOREST | SEVERAL_CLASSES, _check_ensemble),
     forest.ExtraTreesRegressor: Family(FOREST, _check_ensemble),

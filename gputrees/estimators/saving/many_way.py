@@ -63,6 +63,6 @@ def check_many_way(model: Any) -> None:
     require(has_cases[0] and has_cases[ways > 0].all(), "A split has no cases.")
     require(all_within(tree.weight, 0, 1e200) and np.array_equal(tree.weight > 0, has_cases), "A weight is wrong.")
     require((tree.weight[1:] <= 2 * tree.weight[tree.parent[1:]]).all(), "A node outweighs its parent.")
-    check_lists(tree.vote_counts[has_cases], tree.vote_slots, np.count_nonzero(has_cases), "nodes' votes")
+    check_lists(tree.vote_counts[has_cases], tree.vote_slots, int(has_cases.sum()), "nodes' votes")
     require(len(tree.votes) == len(tree.vote_slots) and all_within(tree.votes, 0, 1), "A class's share is wrong.")
     require(all_within(tree.vote_slots, 0, classes - 1), "A node votes for a class that the model lacks.")
