@@ -33,9 +33,10 @@ def _forests(device):
     return [
         voting.fit(X, classes_of(signal, 12)).predict_proba(X),
         voting.importances("oob_permutation"),
+        pruned.fit(X, signal).shap_values(X[:40]),
         RandomForestRegressor(2, min_samples_leaf=2, **common).fit(X, signal).predict(X),
         several.fit(X, np.exp(np.column_stack([signal, -signal])), weights).predict(X),
-        pruned.fit(X, signal).predict(X),
+        pruned.predict(X),
         C45Classifier(max_depth=2, **common)
         .fit(np.tile(X, (3, 1)), np.tile(classes_of(signal, 3), 3))
         .predict_proba(X),

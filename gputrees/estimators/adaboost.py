@@ -33,6 +33,7 @@ from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.members import OnDemand, answers_of, in_fitted_order, select, tree_of
 from gputrees.estimators.parameters import FLAG, Accepts, any_of, check_parameters, exactly
 from gputrees.estimators.progress import rounds_with_progress
+from gputrees.explain.shap import SumOfTrees, sum_of
 from gputrees.growth.direct.plan import Sampling
 from gputrees.losses.log_loss import softmax_probabilities
 from gputrees.model.prediction import raw_scores, row_major, staged_scores
@@ -160,6 +161,15 @@ def _voting(trees: Trees, says: HostArray, category_counts: HostArray, n_jobs: i
     return prepare(likeliest_only(trees, says), category_counts, n_jobs)
 
 
+def _margins_as_sum(trees: Trees, says: HostArray, category_counts: HostArray, classes: int) -> SumOfTrees:
+    others = max(classes - 1, 1)
+    start, factor = np.full(classes, -1 / others), classes / others / says.sum()
+    if classes != 2:
+        return sum_of(likeliest_only(trees, says), category_counts, start, factor, False)
+    both = sum_of(likeliest_only(trees, says), category_counts, start, 2 * factor, False)
+    return both._replace(start=2 * start[1:], trees_of=lambda _: both.trees_of(1))
+
+
 @with_shared_sections
 class AdaBoostClassifier(ClassifierMixin, AdaBoost):  # type: ignore[misc]
     """SAMME: a weighted vote of classifiers, each fitted with more weight on the rows that the last one missed.
@@ -209,6 +219,11 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):  # type: ignore[misc]
                 with backend.activate():
                     margins = (votes * (count / total) - 1.0) / max(count - 1, 1)
                 yield backend, margins
+
+    def _sum_of_trees(self) -> SumOfTrees:
+        if "_members_" in vars(self):
+            return super()._sum_of_trees()
+        return derived(self.trees_, _margins_as_sum, self._says(), self.schema_.category_counts, len(self.classes_))
 
     def _last_margins(self, X: Any) -> tuple[Backend, Array]:
         return list(self._margins(X, staged=False))[-1]

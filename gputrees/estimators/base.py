@@ -18,6 +18,7 @@ from gputrees.data.schema import Schema
 from gputrees.data.tables import Table
 from gputrees.estimators.boundary import guard_methods
 from gputrees.estimators.parameters import Accepts, check_parameters
+from gputrees.explain.shap import SumOfTrees, expected_values, shap_values
 from gputrees.model.importances import KINDS, importances
 from gputrees.model.predictor import Predictor, prepare
 from gputrees.model.trees import Trees
@@ -173,6 +174,36 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> HostArray:
         return self.importances()
+
+    def _sum_of_trees(self) -> SumOfTrees:
+        raise AttributeError(f"This {type(self).__name__} is not a sum of gputrees' trees, so has no SHAP values.")
+
+    def _has_output_axis(self, outputs: int) -> bool:
+        return outputs > 1
+
+    def shap_values(self, X: Any) -> Array:
+        """Return each feature's exact, path-dependent SHAP value for each row, on X's device.
+
+        With `expected_value_` they sum to the raw prediction: the probabilities of trees and forests, the decision
+        function of boosted classifiers, or a regressor's prediction before any link or offset.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features_in_) or (n_samples, n_features_in_, n_outputs)
+        """
+        self._require_fitted()
+        model = self._sum_of_trees()
+        backend, table = self._read_for_prediction(X, len(model.branches.parent))  # type: ignore[arg-type]
+        with backend.activate():
+            values = shap_values(backend, model, table, self.schema_.category_counts)
+            return move_beside(values if self._has_output_axis(len(model.start)) else values[..., 0], X)
+
+    @property
+    def expected_value_(self) -> Any:
+        """The mean raw prediction over the training rows: a float, or one for each output."""
+        self._require_fitted()
+        expected = expected_values(self._sum_of_trees())
+        return expected if self._has_output_axis(len(expected)) else float(expected[0])
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `gputrees.load` opens, in this release and in every later one.

@@ -15,11 +15,12 @@ from gputrees.data.outputs import Outputs, read_labels, read_values
 from gputrees.data.schema import Schema, learn_schema
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights, read_weights
-from gputrees.estimators.base import TreeEstimator, labels_beside, parameters
+from gputrees.estimators.base import TreeEstimator, derived, labels_beside, parameters
 from gputrees.estimators.constraints import read_constraints
 from gputrees.estimators.members import select
 from gputrees.estimators.parameters import resolve_settings
 from gputrees.estimators.progress import rounds_with_progress
+from gputrees.explain.shap import SumOfTrees, sum_of
 from gputrees.growth.direct import job
 from gputrees.growth.direct.plan import Plan, Sampling, Task, batch_size
 from gputrees.growth.direct.search import DirectSearch
@@ -151,6 +152,13 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
     def _sizes(self) -> list[int]:
         raise NotImplementedError
 
+    def _sum_of_trees(self) -> SumOfTrees:
+        if "trees_" not in vars(self):
+            return super()._sum_of_trees()
+        trees, sizes = self.trees_, self._sizes()
+        model = derived(trees, sum_of, self.schema_.category_counts, np.zeros(sum(sizes)), 1 / len(trees), False)
+        return model._replace(mirrored=sizes == [2])
+
     def _mean_prediction(self, X: Any) -> Array:
         """Return a (rows, slots) array on X's device."""
         self._require_fitted()
@@ -209,6 +217,9 @@ class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _has_output_axis(self, outputs: int) -> bool:
+        return True
 
     def _class_weight(self) -> Any:
         return self._template().class_weight

@@ -15,6 +15,8 @@ from gputrees.estimators.base import TreeEstimator, derived, labels_beside, para
 from gputrees.estimators.cart import TYPICAL_DEPTH, attributes_of
 from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.parameters import FLAG, NOT_NEGATIVE, Accepts, integer_from, number
+from gputrees.explain.shap import SumOfTrees
+from gputrees.explain.shap_many_way import sum_of_one
 from gputrees.growth.many_way.growing import finish, grow, range_ends
 from gputrees.growth.many_way.levels import Levels
 from gputrees.growth.many_way.pruning import PessimisticPruner, collapse, prune_by_entropy
@@ -93,6 +95,12 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         self._require_fitted()
         tree: ManyWayTree = vars(self)["tree_"]
         return tree
+
+    def _sum_of_trees(self) -> SumOfTrees:
+        return derived(self._tree(), sum_of_one, self.schema_.category_counts, len(self.classes_), self._shares_missing)
+
+    def _has_output_axis(self, outputs: int) -> bool:
+        return True
 
     def get_depth(self) -> int:
         """Return the most splits from the root to a leaf."""

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from gputrees.data.inputs import Input
 from gputrees.data.tables import Table
-from gputrees.estimators.base import TreeEstimator
+from gputrees.estimators.base import TreeEstimator, derived
 from gputrees.estimators.boosting.rows import Labelled, read_offsets
+from gputrees.explain.shap import SumOfTrees, sum_of
 from gputrees.model.prediction import add_leaves, raw_scores, row_major, staged_scores
 from gputrees_backends.protocol import Array, Backend, HostArray
 
@@ -67,6 +68,9 @@ class Boosted(TreeEstimator):
         return (
             row_major(backend, add_leaves(backend, self._predictor(), table, scores)) if self._rounds_done() else scores
         )
+
+    def _sum_of_trees(self) -> SumOfTrees:
+        return derived(self.trees_, sum_of, self.schema_.category_counts, self.start_scores_, 1.0, True)
 
     def _scoring_input(self, X: Any, offset: Any) -> tuple[Backend, Table, HostArray, HostArray | None]:
         self._require_fitted()

@@ -1,0 +1,1 @@
+"""Shows what a fitted model has learned."""
