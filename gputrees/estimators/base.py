@@ -18,7 +18,9 @@ from gputrees.data.schema import Schema
 from gputrees.data.tables import Table
 from gputrees.estimators.boundary import guard_methods
 from gputrees.estimators.parameters import Accepts, check_parameters
+from gputrees.explain.description import Description
 from gputrees.explain.shap import SumOfTrees, expected_values, shap_values
+from gputrees.explain.summary import describe
 from gputrees.model.importances import KINDS, importances
 from gputrees.model.predictor import Predictor, prepare
 from gputrees.model.trees import Trees
@@ -204,6 +206,11 @@ class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
         self._require_fitted()
         expected = expected_values(self._sum_of_trees())
         return expected if self._has_output_axis(len(expected)) else float(expected[0])
+
+    def describe(self) -> Description:
+        """Return a summary to print, or to show in a notebook: task, columns, size, device, score and top features."""
+        self._require_fitted()
+        return describe(self)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `gputrees.load` opens, in this release and in every later one.

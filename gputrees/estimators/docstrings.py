@@ -187,6 +187,8 @@ parameters_ : dict
     What each parameter that may be "auto" was.
 train_score_, validation_score_ : ndarray
     With validation rows or a callback: the score before the first round and after each. Higher is better.
+fold_scores_ : ndarray of shape (n_folds, rounds tried + 1)
+    If held-out folds chose the rounds: minus each one's mean loss, before the first round and after each.
 {attributes}""",
     "ensemble attributes": """\
 estimators_ : sequence of estimators

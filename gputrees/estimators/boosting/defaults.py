@@ -9,6 +9,7 @@ from gputrees.data.binning import BinnedTable
 from gputrees.estimators.boosting.learners import Recipe
 from gputrees.estimators.boosting.rounds import Booster, part_of
 from gputrees.estimators.boosting.rows import Labelled, places_for_holding_out
+from gputrees.losses.totals import Meter
 from gputrees_backends.protocol import Backend, HostArray
 
 # With a given number of rounds: textbook boosting.
@@ -79,11 +80,13 @@ def choose_rounds(
     start: HostArray,
     recipe: Recipe,
     rounds: Any,
-) -> int:
-    """Boost a few folds side by side, and return the rounds that suit all the rows."""
-    boosters, meters, places = [], [], places_for_holding_out(rows, classifies, recipe.seed)
+) -> tuple[int, dict[str, HostArray]]:
+    """Boost a few folds side by side. Return the rounds that suit all the rows, and the fitted attribute of scores."""
+    boosters, meters, true_meters, places = [], [], [], places_for_holding_out(rows, classifies, recipe.seed)
+    given = rows
     if not classifies and rows.offsets is None and rows.queries is None:
         rows = rows._replace(targets=_fenced(rows.targets))
+    has_wild_targets = not np.array_equal(rows.targets, given.targets)
     affordable = FOLD_CELLS / (table.bins.by_column.size * recipe.trees_per_round)
     for fold in range(math.ceil(min(MOST_FOLDS, affordable, ENOUGH_HELD_OUT / (HELD_OUT_SHARE * len(places))))):
         held_out = places // HELD_OUT_SHARE == fold
@@ -94,18 +97,27 @@ def choose_rounds(
                 Booster(backend, part_of(backend, table, inner), fitted, fitted.scores(backend, start), recipe)
             )
             codes = part_of(backend, table, outer).bins.by_column
-            meters.append(boosters[-1].follow(codes, tested, tested.scores(backend, start)))
+            scores = tested.scores(backend, start)
+            meters.append(boosters[-1].follow(codes, tested, scores))
+            if has_wild_targets:  # the scores that a user sees are of the targets as they were given
+                true_meters.append(Meter(backend, recipe.loss, given.take(outer).sample(backend, scores)))
     if not boosters:
-        return UNSEARCHED_ROUNDS
-    best, lowest = 0, sum(meter.mean_loss() for meter in meters)
+        return UNSEARCHED_ROUNDS, {}
+    curve = []
+
+    def measure() -> float:
+        losses = [meter.mean_loss() for meter in meters]
+        curve.append([meter.mean_loss() for meter in true_meters] or losses)
+        return sum(losses)
+
+    best, lowest = 0, measure()
     first = lowest
     for number in rounds:
         for booster in boosters:
             booster.add_round(number)
-        if (loss := sum(meter.mean_loss() for meter in meters)) < lowest - LEAST_FALL * min(
-            first - lowest, abs(lowest)
-        ):
+        if (loss := measure()) < lowest - LEAST_FALL * min(first - lowest, abs(lowest)):
             best, lowest = number + 1, loss
         if number - best >= max(LEAST_PATIENCE, best // 5) or (classifies and lowest < CERTAIN * first):
             break
-    return max(1, round(best * (1 + HELD_OUT_SHARE / 2)))  # more rows bear more rounds
+    chosen = max(1, round(best * (1 + HELD_OUT_SHARE / 2)))  # more rows bear more rounds
+    return chosen, {"fold_scores_": -np.array(curve).T.copy()}

@@ -88,6 +88,7 @@ class GradientBoosting(Validated):
             binned = bin_table(backend, table, schema.category_counts, self.max_bins and int(self.max_bins))
             del table  # a frame's converted columns are no longer needed
             fitted, tested = Part(read, binned.bins.by_column, scores), None
+            searched: dict[str, HostArray] = {}
             if validation.X is not None:
                 tested = self._validation_part(backend, validation, schema, read, start)
             elif chosen.patience:
@@ -95,7 +96,7 @@ class GradientBoosting(Validated):
                 binned = replace(binned, bins=binned.bins._replace(by_column=fitted.codes))
             elif chosen.is_tuned:
                 with closing(rounds_with_progress(chosen.n_estimators, self.verbose, "Choosing rounds")) as rounds:
-                    chosen.n_estimators = defaults.choose_rounds(
+                    chosen.n_estimators, searched = defaults.choose_rounds(
                         backend, binned, read.rows, is_classifier(self), start, recipe, rounds
                     )
             booster = Booster(backend, binned, fitted.read.rows, fitted.scores, recipe)
@@ -104,7 +105,7 @@ class GradientBoosting(Validated):
                 meter = Meter(backend, recipe.loss, tested.read.rows.sample(backend, tested.scores))
                 history.tie_breaker = lambda: -meter.mean_loss()
             learned = self._boost(booster, history, chosen, recipe)
-        self._commit(schema, backend, start_scores_=start, **read.learned, **learned)
+        self._commit(schema, backend, start_scores_=start, **read.learned, **learned, **searched)
         return self
 
     def _check_rounds(self, training: Given, validation: Given) -> None:

@@ -66,6 +66,7 @@ BOOSTING = {
     "seed": Field("_seed_", SEED),
     "training_scores": Field("train_score_", FLOATS, optional=True),
     "validation_scores": Field("validation_score_", FLOATS, optional=True),
+    "fold_scores": Field("fold_scores_", array_of(np.float64, 2), optional=True),
 }
 BOOSTED_VALUES = {
     **(BOOSTING | OUTPUTS),
@@ -137,6 +138,10 @@ def _check_boosting(model: Any) -> None:
     check_trees(trees, model.schema_.category_counts, len(start) if has_vectors else 0, votes_for_all=True)
     require(has_vectors or model.n_trees_per_iteration_ % len(start) == 0, "A round has no tree for some output.")
     require(len(trees) == model.n_estimators_ * model.n_trees_per_iteration_, "The trees do not make up the rounds.")
+    folds = vars(model).get("fold_scores_")
+    require(folds is None or (folds.ndim == 2 and folds[:, 1:].size), "The folds' scores are not those of any round.")
+    curves = [vars(model).get(name, start) for name in ("train_score_", "validation_score_")]
+    require(all(map(len, curves)), "A list of scores is empty.")
     # A warm start uses these in place of "auto".
     require(model.parameters_.keys() <= set(AUTOMATIC), "A chosen parameter is not one that a fit chooses.")
     check_parameters(model.parameters_, {})
