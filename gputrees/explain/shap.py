@@ -1,6 +1,7 @@
 """SHAP values of any model that is a sum of trees."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from gputrees_backends.devices import host_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 WARP = 32
-MOST_TILE_ROWS = 64  # a path's products and sums then stay in a CPU's nearest cache
+MOST_TILE_ROWS = 128  # a path's products and sums then stay in a CPU's nearest cache
+
+_quadrature = cache(roots_sh_legendre)
 
 
 class SumOfTrees(NamedTuple):
@@ -76,7 +79,7 @@ def shap_values(backend: Backend, model: SumOfTrees, table: Table, category_coun
     """Return a (rows, features, outputs) view."""
     xp, feature_count, outputs = backend.xp, len(category_counts), len(model.start)
     depth = int(np.max(model.branches.depth))  # type: ignore[call-overload]
-    points, weights = roots_sh_legendre(max(1, (min(depth, feature_count) + 1) // 2))
+    points, weights = _quadrature(max(1, (min(depth, feature_count) + 1) // 2))
     tile = min(MOST_TILE_ROWS, WARP * max(1, -(-table.row_count // (WARP * backend.narrow_teams))))
     room = backend.histogram_bytes // 8
     tile = max(1, min(tile, table.row_count, room // ((depth + 1) * level_words(len(points), 1))))

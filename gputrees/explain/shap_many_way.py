@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gputrees.data.codes import Reader, code_in
 from gputrees.data.edges import MISSING_KEY
 from gputrees.explain import shap_walk
 from gputrees.explain.shap import SumOfTrees, traced
@@ -9,12 +10,13 @@ from gputrees.explain.shap_walk import EVERY_CHILD, NONE, Steps
 from gputrees.model.many_way import ManyWayTree
 from gputrees.model.trees import LEAF
 from gputrees.numerics.elementary import from_order_key
-from gputrees_backends.formulas import bits_float
+from gputrees_backends.formulas import Ints, bits_float
+from gputrees_backends.formulas.team import LANE, LANES
 from gputrees_backends.formulas.variants import variant
 from gputrees_backends.protocol import HostArray
 
 
-def child_taken(routes: Steps, node: int, key: int) -> int:
+def _child_taken(routes: Steps, node: int, key: int) -> int:
     """A step is the first child, the number of ranges or 0, and what a missing value takes. `sets` has `upper`."""
     child = routes.steps[3 * node]
     count = routes.steps[3 * node + 1]
@@ -25,6 +27,11 @@ def child_taken(routes: Steps, node: int, key: int) -> int:
         child += (count >> 1) * int(bits_float(routes.sets[child + (count >> 1) - 1]) < from_order_key(key))
         count -= count >> 1
     return child
+
+
+def route(routes: Steps, table: Reader, node: int, feature: int, first: int, size: int, taken: Ints) -> None:
+    for row in range(LANE, size, LANES):
+        taken[row] = _child_taken(routes, node, code_in(table, first + row, feature))
 
 
 def sum_of_one(tree: ManyWayTree, category_counts: HostArray, class_count: int, shares_missing: bool) -> SumOfTrees:
@@ -49,5 +56,5 @@ def sum_of_one(tree: ManyWayTree, category_counts: HostArray, class_count: int, 
         return np.zeros(1, np.int64), 1.0 * shares[answers_as] * is_leaf
 
     steps = np.column_stack([tree.first_child, tree.n_children * (category_counts[tree.feature] == 0), missing_takes])
-    walk = variant(shap_walk.explain_tile, (shap_walk.child_taken, child_taken))
+    walk = variant(shap_walk.explain_tile, (shap_walk.route, route))
     return SumOfTrees(branches, Steps(steps.ravel(), tree.upper.view(np.int64)), walk, np.zeros(class_count), trees_of)

@@ -12,7 +12,7 @@ over leaves back up. A branch adds what its feature is owed below it, less what 
 from typing import NamedTuple
 
 from gputrees.data.codes import Reader, code_in
-from gputrees.model.routing import above_key_or_unlisted, child_of
+from gputrees.model.routing import above_key, above_key_or_unlisted, by_set, child_of
 from gputrees_backends.formulas import Floats, Ints, apart, bits_float, float_bits, past
 from gputrees_backends.formulas.team import LANE, LANES, meet
 
@@ -97,13 +97,11 @@ def mark_above(node: int, parent: Ints, values: Floats, matters: Ints) -> None:
         above = parent[above]
 
 
-def child_taken(routes: Steps, node: int, key: int) -> int:
-    link = routes.steps[2 * node + 1]
-    return child_of(link) + int(above_key_or_unlisted(routes.steps[2 * node], link, key, routes.sets))
-
-
 def level_words(point_count: int, tile: int) -> int:
-    """A team has, for each depth and row: the child taken, how it stands, and a product and a sum for each point."""
+    """A team has, for each depth and row: the child taken, how it stands, the points' products, and their sums.
+
+    Were products and sums interleaved, a CPU's compiler could not tell them apart, and would not vectorise.
+    """
     return (2 + 2 * point_count) * tile
 
 
@@ -132,9 +130,17 @@ def _owed(effect: Effect, stands: int) -> float:
 
 
 @apart
-def _route(routes: Steps, table: Reader, node: int, feature: int, first: int, size: int, taken: Ints) -> None:
+def route(routes: Steps, table: Reader, node: int, feature: int, first: int, size: int, taken: Ints) -> None:
+    bound = routes.steps[2 * node]
+    link = routes.steps[2 * node + 1]
+    if table.size != 0 and not by_set(link):  # the usual case gets a loop of its own, which vectorises
+        keys = past(table.words, feature * table.row_count + first)
+        for row in range(LANE, size, LANES):
+            taken[row] = child_of(link) + int(above_key(bound, link, keys[row]))
+        return
     for row in range(LANE, size, LANES):
-        taken[row] = child_taken(routes, node, code_in(table, first + row, feature))
+        key = code_in(table, first + row, feature)
+        taken[row] = child_of(link) + int(above_key_or_unlisted(bound, link, key, routes.sets))
 
 
 @apart
@@ -151,13 +157,13 @@ def _enter(branches: Branches, task: Task, node: int, size: int, scratch: Ints, 
     value = task.values[node]
     for point in range(task.point_count):
         effect = _effect(branches, node, task, point)
-        products = past(above, (2 + 2 * point) * task.tile)
+        products = past(above, (2 + point) * task.tile)
         if branches.first_child[node] != NONE:
             own = past(products, words)
             for row in range(LANE, size, LANES):
                 own[row] = float_bits(bits_float(products[row]) * _factor(effect, stands[row]))
         else:
-            sums = past(products, task.tile)
+            sums = past(products, task.point_count * task.tile)
             for row in range(LANE, size, LANES):
                 worth = bits_float(products[row]) * _factor(effect, stands[row]) * value
                 sums[row] = float_bits(bits_float(sums[row]) + worth)
@@ -171,7 +177,7 @@ def _leave(branches: Branches, task: Task, node: int, size: int, scratch: Ints, 
     stands = past(scratch, branches.depth[node] * words + task.tile)
     for point in range(task.point_count):
         effect = _effect(branches, node, task, point)
-        sums = past(scratch, (branches.depth[node] - 1) * words + (3 + 2 * point) * task.tile)
+        sums = past(scratch, (branches.depth[node] - 1) * words + (2 + task.point_count + point) * task.tile)
         own = past(sums, words)
         for row in range(LANE, size, LANES):
             worth = bits_float(own[row])
@@ -194,13 +200,13 @@ def explain_tile(index: int, scratch: Ints, branches: Branches, routes: Steps, t
     for row in range(LANE, size, LANES):
         scratch[task.tile + row] = FOLLOWS
         for point in range(task.point_count):
-            scratch[(2 + 2 * point) * task.tile + row] = float_bits(1.0)
-            scratch[(3 + 2 * point) * task.tile + row] = 0
+            scratch[(2 + point) * task.tile + row] = float_bits(1.0)
+            scratch[(2 + task.point_count + point) * task.tile + row] = 0
     for tree in range(task.tree_count):
         split = task.roots[tree]
         node = _first_that_matters(branches, task, branches.first_child[split])
         if node != NONE:
-            _route(routes, table, split, branches.feature[split], first, size, scratch)
+            route(routes, table, split, branches.feature[split], first, size, scratch)
         while node != NONE or split != task.roots[tree]:
             is_done = node == NONE
             node = split if is_done else node
@@ -215,7 +221,7 @@ def explain_tile(index: int, scratch: Ints, branches: Branches, routes: Steps, t
             else:
                 split = node
                 node = _first_that_matters(branches, task, branches.first_child[split])
-                _route(
+                route(
                     routes,
                     table,
                     split,

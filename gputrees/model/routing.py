@@ -62,10 +62,12 @@ def above_bound_or_unlisted(bound: int, link: int, code: int, sets: Ints) -> boo
     return not _is_listed(sets, bound, code) if by_set(link) else above_bound(bound, link, code, sets)
 
 
-def above_key_or_unlisted(bound: int, link: int, code: int, sets: Ints) -> bool:
-    if by_set(link):
-        return not _is_listed(sets, bound, code)
+def above_key(bound: int, link: int, code: int) -> bool:
     return (code > bound) & ((code != MISSING_KEY) | (link & MISSING_RIGHT != 0))
+
+
+def above_key_or_unlisted(bound: int, link: int, code: int, sets: Ints) -> bool:
+    return not _is_listed(sets, bound, code) if by_set(link) else above_key(bound, link, code)
 
 
 def above_key_or_outside_set(bound: int, link: int, code: int, sets: Ints) -> bool:
