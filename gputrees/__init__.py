@@ -10,6 +10,7 @@ from gputrees.estimators.forest import (
     RandomForestRegressor,
 )
 from gputrees.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from gputrees.estimators.hough import HoughForest
 from gputrees.estimators.many_way import C45Classifier, ID3Classifier
 from gputrees.estimators.ranker import GradientBoostingRanker
 from gputrees.estimators.saving.state import load
@@ -29,6 +30,7 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRanker",
     "GradientBoostingRegressor",
+    "HoughForest",
     "ID3Classifier",
     "ModelFileError",
     "RandomForestClassifier",

@@ -12,6 +12,7 @@ from gputrees import (
     GradientBoostingClassifier,
     GradientBoostingRanker,
     GradientBoostingRegressor,
+    HoughForest,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -20,7 +21,7 @@ from tests.support import classes_of, messy_table
 
 def exercise(device):
     """Return all the predictions."""
-    return _boosting(device) + _forests(device) + _losses(device) + _sparse(device)
+    return _boosting(device) + _forests(device) + _losses(device) + _sparse(device) + _images(device)
 
 
 def _forests(device):
@@ -41,6 +42,13 @@ def _forests(device):
         .fit(np.tile(X, (3, 1)), np.tile(classes_of(signal, 3), 3))
         .predict_proba(X),
     ]
+
+
+def _images(device):
+    image = np.random.default_rng(0).random((21, 26, 3))
+    forest = HoughForest(n_estimators=2, max_depth=2, n_patches=300, n_tests=5, device=device, random_state=0)
+    forest.fit([image, image[:7, :, 0]], [[[-2, 3, 11, 14], [12, 18, 16, 20]], []])
+    return [forest.detect(image, (0.7, 2)), forest.hough_image(image)]
 
 
 def _sparse(device):

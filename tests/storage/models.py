@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 import gputrees as gt
+from tests.hough.scenes import scene
 from tests.support import classes_of, messy_table
 
 MATRIX, SIGNAL = messy_table(80, levels=9)
@@ -25,6 +26,7 @@ LABELS = np.array(["high", "low", "middle"], object)[classes_of(SIGNAL, 3)]
 FLAGS, TWO_VALUES = classes_of(SIGNAL, 2) == 1, np.c_[SIGNAL, MATRIX[:, 2]]
 WEIGHTS = {"sample_weight": np.arange(80) % 4 / 2}
 BOOSTED = gt.GradientBoostingClassifier(n_estimators=2, max_depth=2)
+PICTURE = scene((30, 40), [[5, 10, 12, 15]]) / 50
 SMALL = {"n_estimators": 3, "max_depth": 3}
 
 # Each has a class, its parameters, y, and what else `fit` takes.
@@ -55,6 +57,7 @@ RECIPES = {
         {},
     ),
     "boosting-classes": (gt.GradientBoostingClassifier, SMALL | {"early_stopping": True}, LABELS, {}),
+    "hough": (gt.HoughForest, SMALL | {"n_patches": 200, "n_tests": 8}, [[[5, 10, 12, 15]]], {}),
     "ranker": (gt.GradientBoostingRanker, SMALL, classes_of(SIGNAL, 3), {"qid": np.arange(80) % 8}),
 }
 ON_ROWS = ["predict", "predict_proba", "decision_function", "apply", "decision_path"]
@@ -63,7 +66,7 @@ STAGED = ["staged_predict", "staged_predict_proba", "staged_decision_function"]
 
 def fit(model, name):
     *_, y, others = RECIPES[name]
-    return model.fit(X, y, **others)
+    return model.fit([PICTURE] if name == "hough" else X, y, **others)
 
 
 @cache
@@ -82,6 +85,8 @@ def train_on(model, name):
 def answers(model, rows=X):
     found = {name: getattr(model, name)(rows) for name in ON_ROWS if hasattr(model, name)}
     found |= {name: list(getattr(model, name)(rows)) for name in STAGED if hasattr(model, name)}
+    if hasattr(model, "detect"):
+        found["objects"] = model.detect(PICTURE, (1, 1.3)), model.hough_image(PICTURE)
     if hasattr(model, "trees_"):
         found["importances"] = [model.importances(kind) for kind in ("impurity", "weight", "gain", "cover")]
     if hasattr(model, "tree_"):

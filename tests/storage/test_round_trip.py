@@ -294,6 +294,8 @@ FORMAT_1 = Path(__file__).parent / "format1"
 
 
 def scores(model, rows):
+    if isinstance(model, gt.HoughForest):
+        return model.hough_image(np.multiply.outer(np.arange(14), np.arange(16)) % 23 / 5)
     predicted = getattr(model, "predict_proba", model.predict)(rows)
     return np.hstack(predicted) if isinstance(predicted, list) else predicted
 

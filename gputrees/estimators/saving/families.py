@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputrees.estimators import adaboost, bagging, decision_tree, forest, gradient_boosting, many_way, ranker
+from gputrees.estimators import adaboost, bagging, decision_tree, forest, gradient_boosting, hough, many_way, ranker
 from gputrees.estimators.base import TreeEstimator
 from gputrees.estimators.boosting.estimator import AUTOMATIC
 from gputrees.estimators.parameters import LEVEL, check_parameters
+from gputrees.estimators.saving.hough import HOUGH, check_hough
 from gputrees.estimators.saving.many_way import MANY_WAY, RANGES, check_many_way
 from gputrees.estimators.saving.stages import SEED, read_stages, write_stages
 from gputrees.model.checks import MOST_NODES, all_within, check_trees, require
@@ -164,4 +165,5 @@ FAMILIES: dict[type[TreeEstimator], Family] = {
     gradient_boosting.GradientBoostingRegressor: Family(BOOSTED_VALUES, _check_boosting),
     gradient_boosting.GradientBoostingClassifier: Family(BOOSTED_CLASSES, _check_boosting),
     ranker.GradientBoostingRanker: Family(BOOSTING, _check_boosting),
+    hough.HoughForest: Family(COMMON | TREES | HOUGH, check_hough),
 }
