@@ -15,6 +15,7 @@ from gputrees.estimators.many_way import C45Classifier, ID3Classifier
 from gputrees.estimators.ranker import GradientBoostingRanker
 from gputrees.estimators.saving.state import load
 from gputrees.model.checks import ModelFileError
+from gputrees_backends.devices import show_devices
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,4 +37,5 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "load",
+    "show_devices",
 ]

@@ -1,6 +1,7 @@
-"""Chooses the backend for a `device` parameter."""
+"""Chooses the backend for a `device` parameter, and says which there are."""
 
 import re
+from importlib import import_module
 from typing import Any
 
 from gputrees_backends.cpu.backend import CpuBackend
@@ -29,6 +30,36 @@ def choose_backend(device: str, n_jobs: int | None, data: Any, work: int, *, req
             if required and device != "auto":
                 raise
     return CpuBackend(n_jobs)
+
+
+def show_devices() -> None:
+    """Print the devices that a fit can use or, if no GPU is among them, why not and what to install.
+
+    Examples
+    --------
+    >>> import gputrees
+    >>> gputrees.show_devices()  # doctest: +ELLIPSIS
+    cpu: ... thread...
+    """
+    threads = CpuBackend().threads
+    print(f"cpu: {threads} thread{'s' * (threads > 1)}")
+    for index in range(max(_gpu_count(), 1)):
+        try:
+            gpu = runtime.open_gpu(index)
+        except RuntimeError as error:  # CUDA's own errors too, such as that of a GPU that is busy
+            print(f"cuda:{index}: not usable. {error}")
+        else:
+            print(
+                f"cuda:{index}: compute capability {gpu.architecture / 10}, {gpu.multiprocessors} multiprocessors, "
+                f"{gpu.memory / 2**30:.1f} GiB"
+            )
+
+
+def _gpu_count() -> int:
+    try:
+        return int(import_module("cupy").cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError):  # opening the first GPU gives the reason
+        return 0
 
 
 def host_backend(n_jobs: int | None) -> Backend:

@@ -1,0 +1,213 @@
+"""CSV and TSV files. DuckDB finds the delimiter and splits the lines; every cell stays text, and no row is lost."""
+
+import bz2
+import glob
+import gzip
+import lzma
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from statistics import mode
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from zipfile import ZipFile
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputrees.cli.engine import connect
+from gputrees.cli.options import Hints
+from gputrees.cli.sources import Source, Wanted, batch_rows, is_parquet, loosely, open_parquet
+from gputrees.cli.terminal import counted, listed, note
+
+HEAD_ROWS = 200  # among which the header is looked for
+SPARE_COLUMNS = 8  # so that a title, or a row that is too long, can still be read
+STREAMED = {".gz": "gzip", ".zst": "zstd"}  # DuckDB unpacks these as it reads
+SPREADSHEETS = ".xlsx", ".xls", ".ods"
+# Only the delimiter is left to the sniffer: a guessed quote or comment sign would swallow rows.
+FIXED = {"header": False, "quote": '"', "escape": '"', "comment": ""}
+# With an empty cell as "", null marks the cells that a short row lacks. Padding cannot run in parallel.
+PADDED = {"nullstr": "\x01", "null_padding": True, "parallel": False}
+FAULTS = {
+    "Invalid unicode": "is not UTF-8. Give its encoding, such as --encoding cp1252 or --encoding utf-16.",
+    "unterminated quote": "has a quote that is not closed at the end of its cell.",
+    "Expected Number of Columns": "has more cells than the header. Put quotes around cells that hold the delimiter.",
+    "state machine": "mixes kinds of line end. Give --encoding utf-8, which reads any mixture.",
+    "Error when sniffing": "cannot be split into cells. Look for a quote that is never closed, or give --delimiter.",
+}
+
+
+def _only_member(path: Path) -> Any:
+    with ZipFile(path) as archive:
+        members = [own for own in archive.namelist() if not own.endswith("/") and not own.startswith("__MACOSX/")]
+        if len(members) != 1:
+            raise ValueError(f"{path} holds {counted(len(members), 'file')}. Unpack the one to read.")
+        return archive.open(members[0])
+
+
+UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".zst": lambda path: pa.input_stream(path.open("rb"), "zstd"),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+}
+
+
+@contextmanager
+def open_source(path: Path, hints: Hints, wanted: Wanted) -> Iterator[Source]:
+    suffix = path.suffix.lower()
+    if suffix in SPREADSHEETS:
+        raise ValueError(f"{path} is a spreadsheet. Save it as CSV.")
+    with ExitStack() as stack:
+        if is_parquet(path):
+            yield stack.enter_context(open_parquet(path))
+            return
+        readable, compression = path, STREAMED.get(suffix, "none")
+        if hints.encoding or (suffix in UNPACKERS and suffix not in STREAMED) or not path.is_file():
+            readable, compression = Path(stack.enter_context(TemporaryDirectory())) / "rows.csv", "none"
+            _copy_as_utf8(path, hints.encoding or "utf-8", readable)
+        if not readable.stat().st_size:
+            raise ValueError(f"{path} is empty.")
+        yield Delimited(path, readable, compression, hints, wanted)
+
+
+def _copy_as_utf8(path: Path, encoding: str, copy: Path) -> None:
+    with UNPACKERS[suffix](path) if (suffix := path.suffix.lower()) in UNPACKERS else path.open("rb") as packed:
+        try:
+            with copy.open("w", encoding="utf-8") as plain, TextIOWrapper(packed, encoding) as text:
+                shutil.copyfileobj(text, plain)
+        except UnicodeError as error:
+            raise ValueError(f"{path} is not in {encoding}. Give its encoding with --encoding.") from error
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    width: int  # that no row may exceed
+    head: list[list[str]]  # the first rows
+
+
+class Delimited:
+    is_text = True
+
+    def __init__(self, shown: Path, path: Path, compression: str, hints: Hints, wanted: Wanted) -> None:
+        self._shown, self._hints = shown, hints
+        self._file = {"path": glob.escape(str(path.absolute())), "compression": compression} | FIXED
+        self._layout, self._first = self._find_header(wanted)
+        self.has_commas = self._layout.delimiter == ","
+        head = self._layout.head
+        self._header = head[self._first - 1] if hints.header else [str(at + 1) for at in range(len(head[0]))]
+        self.names = [name for name in self._header if name]
+        self._named_width = max(at for at, name in enumerate(self._header, 1) if name)
+        # Some programs end every row with a delimiter, but not the header, or the reverse.
+        usual = mode([len(row) for row in head[self._first :] if any(row)] or [0])
+        self._widths = [len(self._header), max(usual, self._named_width)]
+        if self._first > 1:
+            note(f"Skipped {counted(self._first - 1, 'row')} above the header.")
+        rows = head[self._first :]
+        for at, name in enumerate(self._header[: self._named_width]):
+            if not name and any(any(row[at : at + 1]) for row in rows):
+                note(f"Column {at + 1} has no name, and is left out.")
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        places = {name: at for at, name in enumerate(self._header)}
+        above, done = self._first, 0
+        for batch in self._split(self._layout.delimiter, self._layout.width, batch_rows(self._layout.width)):
+            rows = self._checked(batch.slice(min(above, len(batch))), done)
+            above, done = max(above - len(batch), 0), done + len(rows)
+            if len(rows):
+                yield pa.table([rows.column(places[name]) for name in names], names=names)
+
+    def _find_header(self, wanted: Wanted) -> tuple[Layout, int]:
+        """Return the layout in which a row has the wanted names, and how many rows come before the data."""
+        names, seen = set(map(loosely, wanted.names)), []
+        for ragged in (False, True):  # the sniffer allows for a title, or for ragged rows, but not for both at once
+            layout = self._sniff(ragged)
+            if not self._hints.header and layout.head and len(layout.head[0]) >= wanted.width:
+                return layout, 0
+            for at, row in enumerate(layout.head if self._hints.header else ()):
+                if names <= set(map(loosely, row)) and sum(map(bool, row)) >= wanted.width:
+                    return layout, at + 1
+            seen += layout.head
+        likeliest = max(seen, key=lambda row: (len(names.intersection(map(loosely, row))), len(row)), default=[])
+        absent = [name for name in wanted.names if loosely(name) not in map(loosely, likeliest)]
+        raise ValueError(
+            f"{self._shown} has no header with {listed(absent) or counted(wanted.width, 'column')}. The nearest row is "
+            f"{listed(likeliest) or 'empty'}. "
+            "If that is split wrongly, look for an unclosed quote, or give --delimiter or --skip."
+        )
+
+    def _sniff(self, ragged: bool) -> Layout:
+        settings = self._file | {"all_varchar": True, "strict_mode": False, "null_padding": ragged}
+        given = {"delim": self._hints.delimiter, "skip": self._hints.skip}
+        settings |= {name: value for name, value in given.items() if value}
+        if self._hints.pad:  # only the sniffer can then tell a quote that is never closed from a short last row
+            settings["sample_size"] = -1
+        with self._explaining(), connect() as engine:
+            query = f"SELECT Delimiter, len(Columns) FROM sniff_csv({_arguments(settings)})"
+            ((delimiter, width),) = engine.execute(query, settings).fetchall()
+        width += SPARE_COLUMNS if width > 1 else 0
+        with closing(self._split(delimiter, width, HEAD_ROWS)) as batches:
+            first = next(batches, None)
+        rows = zip(*first.to_pydict().values(), strict=True) if first else ()
+        return Layout(delimiter, width, [[cell.strip() for cell in row if cell is not None] for row in rows])
+
+    def _split(self, delimiter: str, width: int, height: int) -> Any:
+        settings = self._file | PADDED | {"delim": delimiter, "skip": self._hints.skip, "auto_detect": False}
+        settings |= {"hive_partitioning": False, "columns": {f"c{at}": "VARCHAR" for at in range(width)}}
+        if width == 1:  # a blank line is then a missing value
+            settings["nullstr"] = ""
+        with self._explaining(), connect() as engine:
+            yield from engine.sql(f"FROM read_csv({_arguments(settings)})", params=settings).to_arrow_reader(height)
+
+    def _checked(self, rows: pa.RecordBatch, done: int) -> pa.RecordBatch:
+        """Drop the lines that hold only spaces, and refuse a row whose cells may have slipped sideways."""
+        widths = np.zeros(len(rows), np.int32)
+        for cells in rows.columns:
+            widths += np.asarray(cells.is_valid()) if cells.null_count else 1
+        is_odd = ~np.isin(widths, self._widths) & ((widths > self._named_width) | (not self._hints.pad))
+        is_odd |= _any_filled(rows.columns[self._named_width :], len(rows))
+        if rows.num_columns == 1 or not (is_odd | (widths == 1)).any():
+            return rows
+        is_filled = _any_filled(rows.columns, len(rows))
+        is_kept = is_filled | (widths > 1)
+        if len(faults := np.flatnonzero(is_odd & is_filled)):
+            at, width = faults[0], self._named_width
+            advice = "Put quotes around cells that hold the delimiter."
+            if widths[at] <= width:
+                advice = "If only its last cells are missing, give --pad."
+            raise ValueError(
+                f"Row {done + np.count_nonzero(is_kept[:at]) + 1} of {self._shown}, which starts "
+                f"{rows.column(0)[at].as_py()!r:.40}, has {counted(widths[at], 'cell')} for {width} columns. {advice}"
+            )
+        return rows.filter(is_kept)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """DuckDB's messages run to a page, and name options that the command does not have."""
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            line = re.search(r"Error on Line: (\d+)", str(error))
+            place = f"Line {line[1]} of {self._shown}" if line else self._shown
+            other = f"cannot be read. {str(error).splitlines()[0]}"
+            cause = next((cause for sign, cause in FAULTS.items() if sign in str(error)), other)
+            raise ValueError(f"{place} {cause}") from error
+
+
+def _arguments(settings: dict[str, Any]) -> str:
+    """Every value is a parameter, so none is ever read as SQL."""
+    return ", ".join("$path" if name == "path" else f"{name} = ${name}" for name in settings)
+
+
+def _any_filled(columns: list[pa.Array], height: int) -> Any:
+    is_filled = np.zeros(height, bool)
+    for cells in columns:
+        if cells.null_count < height:
+            is_filled |= np.asarray(pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False))
+    return is_filled

@@ -1,0 +1,186 @@
+"""Reads a file to fit on: finds what each column holds, and which rows have a target."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputrees.cli.cells import (
+    DOUBTFUL,
+    MISSING,
+    SAMPLE_ROWS,
+    Interpreter,
+    Readings,
+    among,
+    is_text,
+    relabelled,
+    trimmed,
+    without,
+)
+from gputrees.cli.delimited import open_source
+from gputrees.cli.options import Hints, Task
+from gputrees.cli.sources import Cells, Wanted, find
+from gputrees.cli.spellings import SPELLINGS, truths
+from gputrees.cli.terminal import counted, listed, note, working
+from gputrees.data.columns import Kind
+
+CODE = r"^(0\d+|\d{16,})$"  # as a number it would lose its zeros, or its last digits
+MARK = "[.,]"  # that a code lacks
+MOST_INFERRED_CLASSES = 20
+LEAST_SUMMED_ROWS = 4
+
+
+class Roles(NamedTuple):
+    target: str
+    dropped: Sequence[str]
+    categorical: Sequence[str]
+
+
+class Training(NamedTuple):
+    X: pa.Table
+    y: Cells
+    task: Task
+
+
+def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None) -> Training:
+    with open_source(path, hints, Wanted([roles.target], 2)) as source, working("Reading") as show:
+        (target,), dropped, categorical = (find(own, source.names) for own in ([roles.target], *roles[1:]))
+        names = [*find([name for name in source.names if name not in (target, *dropped)], source.names), target]
+        batches = []
+        for batch in source.batches(names):
+            batches.append(batch)
+            show(sum(map(len, batches)))
+        if not batches or len(names) < 2:
+            raise ValueError(f"{path} has no {'column but the target' if batches else 'rows'}.")
+        columns = dict(zip(names, pa.concat_tables(batches).columns, strict=True))
+        del batches
+        rows = np.arange(1, len(columns[target]) + 1)
+        if source.is_text:
+            typist = Typist(Interpreter(hints, source.has_commas), categorical, target, task)
+            columns = typist.typed(columns, rows)
+        else:
+            for name in names:
+                columns[name] = _stored(columns[name], name in categorical, hints.na or ())
+    y = columns.pop(target)
+    y = y.cast(y.type.value_type) if pa.types.is_dictionary(y.type) else y
+    has_target = pc.invert(y.is_null(nan_is_null=True))
+    X, y = pa.table(columns).filter(has_target), y.filter(has_target)
+    if not len(y):
+        raise ValueError(f"No row of {path} has a value in {target!r}.")
+    if len(y) < len(rows):
+        note(f"Left out {counted(len(rows) - len(y), 'row')} with no value in {target!r}.")
+    task = task or _inferred_task(y)
+    return Training(X, _classes(y) if task is Task.CLASSIFICATION else _quantities(y, target), task)
+
+
+def _stored(cells: Cells, categorical: bool, markers: Sequence[str]) -> Cells:
+    """A typed file's columns are what it says they are."""
+    if categorical:
+        cells = pc.if_else(cells.is_null(nan_is_null=True), None, cells).cast(pa.string())
+    return without(cells.cast(pa.string()), markers) if is_text(cells) else cells
+
+
+class Typist(NamedTuple):
+    """Gives columns of text their types."""
+
+    interpreter: Interpreter
+    categorical: Sequence[str]
+    target: str
+    task: Task | None
+
+    def typed(self, columns: dict[str, Cells], rows: Any) -> dict[str, Cells]:
+        """Empty `columns`, so that the file is not held twice."""
+        names, given = list(columns), self.interpreter.hints.na or ()
+        # A row with no target, such as one of units or totals, has no say in the types.
+        has_target = without(trimmed(columns[self.target]), ["", *given]).is_valid()
+        is_whole, rows = pc.all(has_target).as_py(), rows[np.asarray(has_target)]
+        typed, ambiguous, labels, markers = {}, {}, {}, set()
+        for name in names:
+            cells = trimmed(columns.pop(name)).fill_null("")
+            cells = cells if is_whole else cells.filter(has_target)
+            text = self.interpreter.present(cells)
+            if not (read := self._readings(name, text, rows)):
+                labels[name] = cells
+                continue
+            if text.null_count:
+                markers |= set(pc.unique(cells.filter(text.is_null())).to_pylist())
+            if len(read) == 1:
+                typed[name] = self.interpreter.settle(name, text, read, rows)
+            else:
+                ambiguous[name] = text, read
+        typed |= {name: self.interpreter.settle(name, *own, rows) for name, own in ambiguous.items()}
+        typed |= {name: self._labels(name, cells, markers) for name, cells in labels.items()}
+        return {name: typed[name] for name in names}
+
+    def _readings(self, name: str, text: Cells, rows: Any) -> Readings:
+        """Return none for a column of categories."""
+        is_target = name == self.target
+        must_be_numbers = is_target and self.task is Task.REGRESSION
+        if not must_be_numbers and (name in self.categorical or text.null_count == len(text) or _holds_codes(text)):
+            return {}
+        if is_target and not must_be_numbers and not truths(text.drop_null()).null_count:
+            return {}  # labels come back as they were spelled
+        kinds = [Kind.NUMBER] if is_target else list(SPELLINGS)
+        if read := self.interpreter.readings(name, text, kinds):
+            return read
+        if not (is_target and self.task is Task.CLASSIFICATION):
+            advice = "" if must_be_numbers else f", or --categorical {name!r} if the column holds labels"
+            for kind in kinds:
+                self.interpreter.refuse_strays(name, text, kind, rows, -1 if must_be_numbers else 0.5, advice)
+        return {}
+
+    def _labels(self, name: str, cells: Cells, markers: set[str]) -> Cells:
+        """A doubtful marker is missing if numbers in the file use it too, and the column has no other way to say so."""
+        missing = ["", *(self.interpreter.hints.na or ())]
+        if name in self.categorical:
+            return without(cells, missing)
+        labels = without(cells, [*missing, *MISSING])
+        labels = labels if labels.null_count else without(labels, markers)
+        if doubtful := pc.unique(labels.filter(among(labels, DOUBTFUL))).to_pylist():
+            note(f"{listed(doubtful)} in {name!r} is kept as a label. If it means missing, give --na {doubtful[0]!r}.")
+        return labels
+
+
+def _holds_codes(text: Cells) -> bool:
+    def has(cells: Cells, pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+    return not has(text[:SAMPLE_ROWS], MARK) and has(text, CODE) and not has(text, MARK)
+
+
+def _is_numeric(y: Cells) -> bool:
+    return bool(pa.types.is_integer(y.type) or pa.types.is_floating(y.type) or pa.types.is_decimal(y.type))
+
+
+def _are_whole(y: Cells) -> bool:
+    values = np.asarray(y.cast(pa.float64(), safe=False))
+    return bool(np.isfinite(values).all() and (values == np.floor(values)).all())
+
+
+def _inferred_task(y: Cells) -> Task:
+    if not _is_numeric(y):
+        return Task.CLASSIFICATION
+    are_few = len(pc.unique(y)) <= min(MOST_INFERRED_CLASSES, max(len(y) // 2, 2))
+    return Task.CLASSIFICATION if are_few and _are_whole(y) else Task.REGRESSION
+
+
+def _classes(y: Cells) -> Cells:
+    if _is_numeric(y) and _are_whole(y):
+        return y.cast(pa.int64())
+    if pa.types.is_boolean(y.type):
+        return y
+    return relabelled(y.cast(pa.string()), lambda label: unicodedata.normalize("NFC", label))
+
+
+def _quantities(y: Cells, name: str) -> Cells:
+    if not (_is_numeric(y) or pa.types.is_boolean(y.type)):
+        raise ValueError(f"Regression needs numbers, but {name!r} holds {y.type}.")
+    y = y.cast(pa.float64(), safe=False)
+    *_, last = values = np.asarray(y)
+    if np.count_nonzero(values) > LEAST_SUMMED_ROWS and last and np.isclose(values[:-1].sum(), last, 1e-6, 0):
+        raise ValueError(f"The last row's {name!r}, {last:g}, is the sum of the others. Remove the row of totals.")
+    return y
