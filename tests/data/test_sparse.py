@@ -5,6 +5,7 @@ from sklearn.linear_model import Ridge
 
 import gputrees as gt
 from gputrees.data import binning, tables
+from gputrees.estimators.boosting import defaults
 from tests.support import assert_same_model, classes_of
 
 
@@ -95,7 +96,8 @@ def test_values_that_the_sample_missed(monkeypatch, share):
     check_same_as_dense(boosting(max_bins=6), 0, "cpu", rows=1500)
 
 
-def test_validation_rows_stages_and_the_search_for_rounds(by_entries):
+def test_validation_rows_stages_and_the_search_for_rounds(by_entries, monkeypatch):
+    monkeypatch.setattr(defaults, "FOLD_CELLS", 15_000)  # two folds
     (X, y), (X_val, y_val) = thin_table(), thin_table(seed=1)
     sparse = boosting(n_estimators=9).fit(sp.coo_array(X), y, X_val=sp.csr_array(X_val), y_val=y_val)
     dense = boosting(n_estimators=9).fit(X, y, X_val=X_val, y_val=y_val)

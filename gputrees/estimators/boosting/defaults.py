@@ -87,7 +87,7 @@ def choose_rounds(
     if not classifies and rows.offsets is None and rows.queries is None:
         rows = rows._replace(targets=_fenced(rows.targets))
     has_wild_targets = not np.array_equal(rows.targets, given.targets)
-    affordable = FOLD_CELLS / (table.bins.by_column.size * recipe.trees_per_round)
+    affordable = FOLD_CELLS / (len(places) * len(table.bin_counts) * recipe.trees_per_round)
     for fold in range(math.ceil(min(MOST_FOLDS, affordable, ENOUGH_HELD_OUT / (HELD_OUT_SHARE * len(places))))):
         held_out = places // HELD_OUT_SHARE == fold
         inner, outer = np.flatnonzero(~held_out), np.flatnonzero(held_out)
