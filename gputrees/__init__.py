@@ -14,6 +14,10 @@ from gputrees.estimators.hough import HoughForest
 from gputrees.estimators.many_way import C45Classifier, ID3Classifier
 from gputrees.estimators.ranker import GradientBoostingRanker
 from gputrees.estimators.saving.state import load
+from gputrees.explain.beeswarm import plot_shap_summary
+from gputrees.explain.plots import plot_importances, plot_learning_curve
+from gputrees.explain.tree_plot import plot_tree
+from gputrees.explain.tree_text import export_text
 from gputrees.model.checks import ModelFileError
 from gputrees_backends.devices import show_devices
 
@@ -36,6 +40,11 @@ __all__ = [
     "ModelFileError",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "export_text",
     "load",
+    "plot_importances",
+    "plot_learning_curve",
+    "plot_shap_summary",
+    "plot_tree",
     "show_devices",
 ]

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 TEXT_WIDTH = 100
 BAR_CHARACTERS, BAR_PIXELS = 20, 160
-CELL = 'style="text-align:left;vertical-align:top;padding:2px 12px 2px 0"'
+CELL = 'style="text-align:left;vertical-align:top;white-space:pre-wrap;padding:2px 12px 2px 0"'
 
 
 class Share(NamedTuple):

@@ -1,5 +1,6 @@
 """Users' names and labels, made safe and short enough to show."""
 
+import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
-LONGEST_LABEL = 40
+LONGEST_LABEL, WHOLE = 40, sys.maxsize
 JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with them
 
 
@@ -35,15 +36,19 @@ def quoted(label: Any, longest: int = LONGEST_LABEL) -> str:
     return '"' + text.replace('"', '""') + '"' if is_unclear else text
 
 
-def listed(labels: Sequence[Any], room: int, longest: int = LONGEST_LABEL) -> str:
+def with_rest(shown: list[str], count: int) -> str:
+    return ", ".join(shown) + f" and {count - len(shown):,} more" * (count > len(shown))
+
+
+def listed(labels: Sequence[Any], room: int) -> str:
     """List the first labels, in about `room` characters, and count the rest."""
     shown: list[str] = []
     for label in labels:
-        room -= cell_len(text := quoted(label, longest)) + 2
+        room -= cell_len(text := quoted(label)) + 2
         if shown and room < -2 and len(shown) < len(labels) - 1:
-            return f"{', '.join(shown)} and {len(labels) - len(shown):,} more"
+            break
         shown.append(text)
-    return ", ".join(shown)
+    return with_rest(shown, len(labels))
 
 
 def counted(count: int, one: str, many: str = "") -> str:
@@ -57,8 +62,3 @@ def rounded(value: float, digits: int = 4) -> str:
     if 1e-4 <= abs(value) < 1e15:
         return np.format_float_positional(value, digits, fractional=False, trim="-")
     return f"{value + 0.0:.{digits}g}"
-
-
-def column_names(model: Any) -> Sequence[Any]:
-    """An array's columns are x0, x1 and so on, as in scikit-learn."""
-    return model.schema_.names or [f"x{at}" for at in range(len(model.schema_.features))]

@@ -11,7 +11,8 @@ from gputrees.data.columns import Kind
 from gputrees.data.schema import Feature
 from gputrees.explain.curves import function_name, kept_curves
 from gputrees.explain.description import Description, Share
-from gputrees.explain.labels import column_names, counted, listed, rounded, shortened
+from gputrees.explain.labels import counted, listed, rounded, shortened
+from gputrees.explain.names import column_names
 from gputrees.model.trees import LEAF, Trees, starts_of
 
 MOST_ROWS = 10  # of a table
