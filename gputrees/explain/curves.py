@@ -30,7 +30,7 @@ class Curve(NamedTuple):
 
 def function_name(function: Any) -> str:
     """A loaded model has only the name."""
-    return shortened(getattr(function, "__name__", None) or getattr(function, "name", function))
+    return shortened(getattr(function, "__name__", None) or getattr(function, "name", function), 80)
 
 
 def _of_loss(model: Any, scores: HostArray) -> tuple[str, HostArray]:

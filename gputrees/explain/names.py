@@ -8,6 +8,11 @@ from sklearn.base import is_classifier
 from gputrees.explain.labels import shortened
 
 
+def is_detector(model: Any) -> bool:
+    """Its columns are an image's channels."""
+    return hasattr(model, "detect")
+
+
 def chosen_names(own: Sequence[Any], given: Any, parameter: str) -> Sequence[Any]:
     if given is None:
         return own

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from gputrees.explain.arguments import check_counts, require_fitted
-from gputrees.explain.labels import counted, quoted, rounded, shortened, with_rest
-from gputrees.explain.names import chosen_names, classes_by_output, column_names, score_name
+from gputrees.explain.labels import quoted, rounded, shortened, with_rest
+from gputrees.explain.names import chosen_names, classes_by_output, column_names, is_detector, score_name
 from gputrees.explain.thresholds import spell
 from gputrees.model.trees import LEAF, starts_of
 from gputrees_backends.protocol import HostArray
@@ -34,7 +34,7 @@ def outline_of(model: Any, number: int, wording: Wording) -> "Outline":
     name = type(model).__name__
     if "_members_" in vars(model):
         raise ValueError(f"This {name} is made of estimators, not of trees. Pass one of its estimators_.")
-    if hasattr(model, "detect"):
+    if is_detector(model):
         raise ValueError(f"The trees of a {name} compare pairs of pixels, so they have no rules in terms of columns.")
     count = len(model.trees_) if "trees_" in vars(model) else 1
     check_scalar(number, "tree", Integral, min_val=-count, max_val=count - 1)
@@ -192,7 +192,7 @@ class BinaryOutline(Outline):
 
 
 def _caption(model: Any, number: int, classes: Sequence[Any]) -> str:
-    place = f"Tree {number} of {counted(len(model.trees_), 'tree')}"
+    place = f"Tree {number} of {len(model.trees_):,}"
     if hasattr(model, "start_scores_"):
         added_to = (
             "each output" if len(model.trees_.votes) else score_name(model, number % len(model.start_scores_), classes)

@@ -12,7 +12,7 @@ from gputrees.data.schema import Feature
 from gputrees.explain.curves import function_name, kept_curves
 from gputrees.explain.description import Description, Share
 from gputrees.explain.labels import counted, listed, rounded, shortened
-from gputrees.explain.names import column_names
+from gputrees.explain.names import column_names, is_detector
 from gputrees.model.trees import LEAF, Trees, starts_of
 
 MOST_ROWS = 10  # of a table
@@ -26,8 +26,10 @@ def describe(model: Any) -> Description:
     facts = {"Task": _task(model), **_columns(model, features), "Size": _size(model)}
     if chosen := getattr(model, "parameters_", None):
         facts["Settings"] = ", ".join(f"{name}={_number(value)}" for name, value in chosen.items())
+    if (final := getattr(model, "final_estimator_", None)) is not None:
+        facts["Stacked by"] = shortened(type(final).__name__)
     facts |= {"Fitted on": shortened(model.device_), **_score(model)}
-    tables = {"Top features, by share of the gain": _top_features(model, features)}
+    tables = {"Members": _blended(model), "Top features, by share of the gain": _top_features(model, features)}
     title = shortened(" ".join(repr(model).split()), LONGEST_TITLE)
     return Description(title, facts, {heading: rows for heading, rows in tables.items() if rows})
 
@@ -45,15 +47,14 @@ def _task(model: Any) -> str:
     if not is_regressor(model):
         return "ranking"
     levels = vars(model).get("_levels_")
-    return (
-        "regression"
-        + f" of {outputs:,} outputs" * (outputs > 1)
-        + (f", at quantiles {listed(levels, 60)}" if levels else "")
-    )
+    task = "regression" + f" of {outputs:,} outputs" * (outputs > 1)
+    return f"{task}, at quantiles {listed(levels, 60)}" if levels else task
 
 
 def _features(model: Any) -> tuple[Feature, ...] | None:
     """Members read the columns for themselves, so only one of ours that saw them all knows their kinds."""
+    if is_detector(model):
+        return None
     if "_members_" not in vars(model):
         return tuple(model.schema_.features)
     for member in () if getattr(model, "bootstrap_features", False) else model.estimators_:
@@ -67,7 +68,7 @@ def _features(model: Any) -> tuple[Feature, ...] | None:
 def _columns(model: Any, features: tuple[Feature, ...] | None) -> dict[str, str]:
     names = column_names(model)
     if features is None:
-        return {"Columns": f"{len(names):,}: {listed(names, LIST_ROOM)}"}
+        return {"Channels" if is_detector(model) else "Columns": f"{len(names):,}: {listed(names, LIST_ROOM)}"}
     by_kind = defaultdict(list)
     for name, feature in zip(names, features, strict=True):
         by_kind[feature.kind].append(name)
@@ -118,6 +119,17 @@ def _score(model: Any) -> dict[str, str]:
 
 def _kind(feature: Feature) -> str:
     return ONE_OF_A_KIND.get(feature.kind) or counted(len(feature.categories), "category", "categories")
+
+
+def _blended(model: Any) -> list[Share]:
+    """Return a blend's members, the heaviest first. A stack has no weights."""
+    named = [pair for pair in getattr(model, "named_estimators_", {}).items() if not isinstance(pair[1], str)]
+    weights = getattr(model, "weights_", [None] * len(named))
+    rows = [
+        Share(shortened(name), shortened(type(own).__name__), weight)
+        for (name, own), weight in zip(named, weights, strict=True)
+    ]
+    return sorted(rows, key=lambda row: -(row.share or 0))[:MOST_ROWS]
 
 
 def _top_features(model: Any, features: tuple[Feature, ...] | None) -> list[Share]:

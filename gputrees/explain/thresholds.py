@@ -41,8 +41,8 @@ def _number(threshold: float, origin: float, gap: float, decimals: int | None) -
     places = max(LEAST_DECIMALS, LEAST_DIGITS - 1 - value.adjusted()) if decimals is None else decimals
     while (nearest := round(value, places)) != value:
         step = Decimal(1).scaleb(-places)
-        # A last digit of zero would pass for a round number.
-        if step < gap / 2 and (decimals is not None or nearest % (10 * step)):
+        # A last digit of zero would pass for a round number, and no digit at all for zero.
+        if step < gap / 2 and (nearest % (10 * step) if decimals is None else nearest):
             return value.quantize(step, ROUND_CEILING)
         places += 1
     return value

@@ -29,7 +29,9 @@ def test_every_family_is_described_once_loaded(loaded):
     description = loaded.describe()
     assert str(description) == repr(description)
     assert str(description).startswith(type(loaded).__name__)
-    assert description.facts["Columns"].startswith(str(loaded.n_features_in_))
+    assert description.facts["Channels" if hasattr(loaded, "detect") else "Columns"].startswith(
+        str(loaded.n_features_in_)
+    )
     assert all(fact in shown_in(description) for fact in description.facts.values())
 
 

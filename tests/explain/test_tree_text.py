@@ -83,7 +83,7 @@ def test_boosted_trees_add_up_to_the_scores():
     new = frame[:100].mask(np.random.default_rng(0).random((100, 10)) < 0.2)
     added = sum(np.array(followed(model, new, tree=number), float) for number in (2, -1))
     np.testing.assert_allclose(model.start_scores_[2] + added, model.decision_function(new)[:, 2], atol=1e-3)
-    assert gt.export_text(model, tree=4).startswith("Tree 4 of 6 trees: its values add to the score of 1\n")
+    assert gt.export_text(model, tree=4).startswith("Tree 4 of 6: its values add to the score of 1\n")
     assert re.search(r"shop in \{shop \d+, shop \d+ and \d+ more\}", gt.export_text(model, max_categories=2))
 
 
