@@ -2,7 +2,9 @@
 
 from gputrees.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gputrees.estimators.bagging import BaggingClassifier, BaggingRegressor
+from gputrees.estimators.blending.estimator import BlendingClassifier, BlendingRegressor
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputrees.estimators.decomposition import bias_variance
 from gputrees.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -27,6 +29,8 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "BlendingClassifier",
+    "BlendingRegressor",
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -40,6 +44,7 @@ __all__ = [
     "ModelFileError",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "bias_variance",
     "export_text",
     "load",
     "plot_importances",

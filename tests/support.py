@@ -36,6 +36,12 @@ def on_gpu(array):
 
 def assert_same_model(one, other):
     """Compare every bit."""
+    if hasattr(one, "named_estimators_"):
+        learned = [own.weights_ if hasattr(own, "weights_") else own.final_estimator_.coef_ for own in (one, other)]
+        assert learned[0].tobytes() == learned[1].tobytes()
+        for members in zip(one.estimators_, other.estimators_, strict=True):
+            assert_same_model(*members)
+        return
     if hasattr(one, "start_scores_"):
         assert one.start_scores_.tobytes() == other.start_scores_.tobytes()
     pair = [getattr(model, "trees_", None) or model.tree_ for model in (one, other)]

@@ -6,6 +6,7 @@ from scipy.sparse import random_array
 from gputrees import (
     AdaBoostClassifier,
     AdaBoostRegressor,
+    BlendingClassifier,
     C45Classifier,
     DecisionTreeRegressor,
     ExtraTreesRegressor,
@@ -77,6 +78,7 @@ def _losses(device):
         GradientBoostingRanker(early_stopping=True, **shape).fit(X, classes_of(signal, 3), qid=np.arange(300) % 8),
         AdaBoostClassifier(**common).fit(X, classes_of(signal, 3)),
         AdaBoostRegressor(**common).fit(X, signal),
+        BlendingClassifier([AdaBoostClassifier(**common)], cv=2, device=device, random_state=0).fit(X, signal > 1),
     ]
     histories = [model.validation_score_ for model in fits if hasattr(model, "validation_score_")]
     return [model.predict(X) for model in fits] + histories

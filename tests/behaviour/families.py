@@ -1,6 +1,7 @@
 """The estimators that every test here runs on. Add a new one to FAMILIES."""
 
 from dataclasses import dataclass, replace
+from functools import partial, update_wrapper
 
 import numpy as np
 import pytest
@@ -40,6 +41,14 @@ def _families(prefix, quick, traits, tasks=("Regressor", "Classifier")):
     return [Family(getattr(gputrees, prefix + task), quick, frozenset([task.lower(), *traits])) for task in tasks]
 
 
+def _blend(task, method):
+    """Its default members would be too slow, and are tested in their own right."""
+    kind, tree = getattr(gputrees, f"Blending{task}"), getattr(gputrees, f"DecisionTree{task}")
+    members = [tree(), tree(max_features=0.5)]
+    made = update_wrapper(partial(kind, estimators=members, method=method, cv=2), kind, updated=())
+    return Family(made, {}, frozenset([task.lower(), "blend"]))
+
+
 # "deep": grows until its leaves are pure. "weak": 50 tiny trees, which cannot follow many steps.
 # "random": thresholds are drawn. "many-way": has a child for each level, and none for missing values.
 # "ranges": splits numbers only into a few fixed ranges.
@@ -53,6 +62,8 @@ FAMILIES = [
     *_families("GradientBoosting", BOOSTING, ["boosted", "gradient"], ["Regressor", "Classifier", "Ranker"]),
     *_families("C45", {}, ["single", "many-way"], ["Classifier"]),
     *_families("ID3", {}, ["single", "many-way", "ranges"], ["Classifier"]),
+    _blend("Regressor", "linear"),
+    _blend("Classifier", "stacking"),
 ]
 # One for each way in which a GPU grows trees.
 ON_GPUS = [gputrees.RandomForestClassifier, gputrees.AdaBoostRegressor, gputrees.GradientBoostingRegressor]
@@ -75,6 +86,11 @@ def families(*traits, without=(), taking=None, gpu=False):
     ]
     parametrize = pytest.mark.parametrize(("family", "device"), cases, indirect=["device"])
     return lambda test: pytest.mark.usefixtures("device")(parametrize(test))
+
+
+def first_reader(model):
+    """A blend leaves the columns to its members."""
+    return model.estimators_[0] if hasattr(model, "named_estimators_") else model
 
 
 def output(model, X):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gputrees import DecisionTreeRegressor, GradientBoostingRegressor
-from tests.behaviour.families import assert_same_output, assert_separates, families, output, quality
+from tests.behaviour.families import assert_same_output, assert_separates, families, first_reader, output, quality
 from tests.behaviour.tables import FRAME, FRAME_Y, objects, pa, pd, pl, table_of
 from tests.support import assert_same_model, messy_table
 
@@ -33,7 +33,7 @@ def test_a_frame_fits_as_it_was_read(family):
     model = family.fit(FRAME, FRAME_Y)
     is_small = not family.traits.isdisjoint(["weak", "many-way"])
     assert quality(model, FRAME, FRAME_Y) > (0.3 if is_small else 0.85)
-    assert is_small or set(model.trees_.feature) == {-1, *range(8)}
+    assert is_small or set(first_reader(model).trees_.feature) == {-1, *range(8)}
     assert model.feature_names_in_.tolist() == list(FRAME)
 
 
@@ -93,7 +93,7 @@ def test_an_arrays_layout_does_not_matter(family):
     expected = family.quick_fit(X.copy(), y, n_estimators=2) if family.takes("n_estimators") else family.fit(X, y)
     for same in (np.asfortranarray(X), strided, backwards, frozen, masked, X.astype(">f8"), X.astype("f2"), X.tolist()):
         before = np.array(same)
-        model = family.fit(same, y, **expected.get_params())
+        model = family.fit(same, y, **expected.get_params(deep=False))
         assert_same_model(model, expected)
         assert_same_output(model, same, expected, X)
         np.testing.assert_array_equal(np.asarray(same), before)

@@ -108,7 +108,7 @@ CONTRADICTIONS = [
 def test_a_bad_parameter_is_named_with_its_valid_values(family):
     with pytest.raises(TypeError, match="n_estimator'"):
         family.kind(n_estimator=5)
-    with pytest.raises(ValueError, match=r"'max_dept'.*Valid parameters"):
+    with pytest.raises(ValueError, match=r"(?s)'max_dept'.*Valid parameters"):
         family.kind().set_params(max_dept=5)
     cases = [({name: value}, f"{name} must be .*{valid}.*; got {value!r}") for name, value, valid in BAD_PARAMETERS]
     for parameters, message in cases + CONTRADICTIONS:

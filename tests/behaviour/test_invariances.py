@@ -50,7 +50,7 @@ def test_the_order_of_the_columns(family, table, data):
     assert_same_output(model, X[data.draw(st.permutations(list(X)))], model, X)
 
 
-@families()
+@families(without=["blend"])
 @few
 @given(tables())
 def test_the_container(family, table):
@@ -65,7 +65,7 @@ def test_the_container(family, table):
         assert_same_output(model, X, model, first)
 
 
-@families(without=["random"])
+@families(without=["random", "blend"])
 @few
 @given(
     tables({"ranks": st.integers(0, 7) | st.none()}),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gputrees.data import schema
-from tests.behaviour.families import assert_separates, families
+from tests.behaviour.families import assert_separates, families, first_reader
 from tests.behaviour.tables import pd
 
 
@@ -57,7 +57,7 @@ def test_a_column_of_ids_fits(family):
     y = np.arange(66_000) % 2
     X = pd.DataFrame({"id": np.arange(len(y)).astype(str), "signal": y})
     model = family.quick_fit(X, y)
-    assert model.schema_.features[0].categories == ()
+    assert first_reader(model).schema_.features[0].categories == ()
     assert_separates(model, X[:2], y[:2])
 
 
@@ -65,7 +65,7 @@ def test_a_column_of_ids_fits(family):
 def test_past_the_limit_only_rare_categories_are_left_out(family, monkeypatch):
     def categories(**counts):
         X = np.repeat(list(counts), list(counts.values()))[:, None]
-        return family.quick_fit(X, 1 * (X[:, 0] == "b")).schema_.features[0].categories
+        return first_reader(family.quick_fit(X, 1 * (X[:, 0] == "b"))).schema_.features[0].categories
 
     monkeypatch.setattr(schema, "MOST_CATEGORIES", 2)
     assert categories(a=1, b=20) == ("a", "b")

@@ -28,6 +28,9 @@ WEIGHTS = {"sample_weight": np.arange(80) % 4 / 2}
 BOOSTED = gt.GradientBoostingClassifier(n_estimators=2, max_depth=2)
 PICTURE = scene((30, 40), [[5, 10, 12, 15]]) / 50
 SMALL = {"n_estimators": 3, "max_depth": 3}
+VOTERS = {"estimators": [("boosted", BOOSTED), ("gone", "drop"), gt.DecisionTreeClassifier(max_depth=2)], "cv": 2}
+TREES = {"estimators": [gt.DecisionTreeRegressor(max_depth=depth) for depth in (1, 3)], "cv": 2}
+FINAL = {"method": "stacking", "final_estimator": gt.DecisionTreeClassifier(max_depth=3), "passthrough": True}
 
 # Each has a class, its parameters, y, and what else `fit` takes.
 RECIPES = {
@@ -58,6 +61,11 @@ RECIPES = {
     ),
     "boosting-classes": (gt.GradientBoostingClassifier, SMALL | {"early_stopping": True}, LABELS, {}),
     "hough": (gt.HoughForest, SMALL | {"n_patches": 200, "n_tests": 8}, [[[5, 10, 12, 15]]], {}),
+    "blend-values": (gt.BlendingRegressor, TREES, SIGNAL, WEIGHTS),
+    "blend-votes": (gt.BlendingClassifier, VOTERS | {"method": "uniform", "voting": "hard"}, FLAGS, {}),
+    "stack-values": (gt.BlendingRegressor, TREES | {"method": "stacking"}, SIGNAL, {}),
+    "stack-classes": (gt.BlendingClassifier, VOTERS | {"method": "stacking"}, LABELS, {}),
+    "stack-features": (gt.BlendingClassifier, VOTERS | FINAL, FLAGS, {}),
     "ranker": (gt.GradientBoostingRanker, SMALL, classes_of(SIGNAL, 3), {"qid": np.arange(80) % 8}),
 }
 ON_ROWS = ["predict", "predict_proba", "decision_function", "apply", "decision_path"]

@@ -7,8 +7,10 @@ import numpy as np
 
 from gputrees.estimators import adaboost, bagging, decision_tree, forest, gradient_boosting, hough, many_way, ranker
 from gputrees.estimators.base import TreeEstimator
+from gputrees.estimators.blending.estimator import BlendingClassifier, BlendingRegressor
 from gputrees.estimators.boosting.estimator import AUTOMATIC
 from gputrees.estimators.parameters import LEVEL, check_parameters
+from gputrees.estimators.saving.blending import BLEND, check_blend
 from gputrees.estimators.saving.hough import HOUGH, check_hough
 from gputrees.estimators.saving.many_way import MANY_WAY, RANGES, check_many_way
 from gputrees.estimators.saving.stages import SEED, read_stages, write_stages
@@ -164,6 +166,8 @@ FAMILIES: dict[type[TreeEstimator], Family] = {
     adaboost.AdaBoostClassifier: Family(ADABOOST | CLASSES, _check_adaboost),
     gradient_boosting.GradientBoostingRegressor: Family(BOOSTED_VALUES, _check_boosting),
     gradient_boosting.GradientBoostingClassifier: Family(BOOSTED_CLASSES, _check_boosting),
+    BlendingRegressor: Family(COMMON | OUTPUTS | BLEND, check_blend),
+    BlendingClassifier: Family(COMMON | OUTPUTS | CLASSES | BLEND, check_blend),
     ranker.GradientBoostingRanker: Family(BOOSTING, _check_boosting),
     hough.HoughForest: Family(COMMON | TREES | HOUGH, check_hough),
 }
