@@ -17,6 +17,7 @@ from gputrees.data.inputs import Input, read_input
 from gputrees.data.schema import Schema
 from gputrees.data.tables import Table
 from gputrees.estimators.boundary import guard_methods
+from gputrees.estimators.exporting import Exporting
 from gputrees.estimators.parameters import Accepts, check_parameters
 from gputrees.explain.description import Description
 from gputrees.explain.shap import SumOfTrees, expected_values, shap_values
@@ -83,7 +84,7 @@ class RunParameters:
     verbose: int | None = None
 
 
-class TreeEstimator(RunParameters, BaseEstimator):  # type: ignore[misc]
+class TreeEstimator(Exporting, RunParameters, BaseEstimator):  # type: ignore[misc]
     """The base of every estimator."""
 
     _own_parameters: ClassVar[dict[str, list[Accepts]]] = {}
