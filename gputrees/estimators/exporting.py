@@ -24,7 +24,8 @@ def _export(model: Any, library: str, dtype: Any) -> Any:
     try:
         exporter = import_module(f"gputrees.export.{library}")
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(f'to_{library} needs {error.name}: pip install "gputrees[{library}]".') from error
+        advice = f'from the {library} extra: pip install "path/to/gputrees[{library}]"'
+        raise ModuleNotFoundError(f"to_{library} needs {error.name}, {advice}.") from error
     return exporter.export(blueprint, floats)
 
 
