@@ -113,8 +113,9 @@ def _open(outline: Outline, max_depth: int | None, max_leaves: int) -> list[Box]
     while waiting and room:
         *_, place, node = heapq.heappop(waiting)
         box, children = boxes[place], outline.children(node)
-        # A split with too many branches shows its heaviest, and leaves room for the nodes that wait.
-        most = len(children) if len(children) <= room + 1 else room // (len(waiting) + 1)
+        # A split with too many branches shows its heaviest, and leaves room for the rest of its level.
+        rivals = sum(depth == box.depth for depth, *_ in waiting)
+        most = len(children) if len(children) <= room + 1 else room // (rivals + 1)
         if not most or (max_depth is not None and box.depth > max_depth):
             continue
         shown = sorted(sorted(children, key=outline.rows, reverse=True)[:most])

@@ -60,6 +60,13 @@ def test_a_split_with_thousands_of_branches_shows_the_heaviest():
     ]
 
 
+def test_wide_splits_of_one_level_share_the_room():
+    rows = np.arange(200)
+    X = {"half": [str(own) for own in rows // 100], "shop": [str(own) for own in rows % 50]}
+    ax = gt.plot_tree(gt.ID3Classifier().fit(X, 2 * (rows // 100) + (rows % 50 < 5)), max_leaves=8)
+    assert sum(text.get_text() == "47 more branches" for text in ax.texts) == 2
+
+
 def test_every_family_of_trees_is_drawn(loaded):
     if "_members_" in vars(loaded) or hasattr(loaded, "detect"):
         with pytest.raises(ValueError, match=type(loaded).__name__):
