@@ -62,6 +62,15 @@ def test_no_kinds_are_claimed_for_another_librarys_members():
     assert not description.tables
 
 
+def test_a_blend_lists_its_members_by_weight():
+    members = [("line", LinearRegression()), ("gone", "drop"), ("<tree>", gt.DecisionTreeRegressor(max_depth=1))]
+    description = gt.BlendingRegressor(members, method="uniform", weights=[1, 5, 3]).fit(X, Y).describe()
+    assert description.tables == {
+        "Members": [("<tree>", "DecisionTreeRegressor", 0.75), ("line", "LinearRegression", 0.25)]
+    }
+    assert "<tree>" in shown_in(description)
+
+
 def test_users_text_stays_text():
     description = awkward_model()[0].describe()
     assert str(description).replace("\n", "").isprintable()
