@@ -28,17 +28,20 @@ from gputrees.cli.terminal import counted, listed, note
 HEAD_ROWS = 200  # among which the header is looked for
 SPARE_COLUMNS = 8  # so that a title, or a row that is too long, can still be read
 STREAMED = {".gz": "gzip", ".zst": "zstd"}  # DuckDB unpacks these as it reads
+PUNCTUATION = r'[,;\t|"]'
 SPREADSHEETS = ".xlsx", ".xls", ".ods"
 # Only the delimiter is left to the sniffer: a guessed quote or comment sign would swallow rows.
 FIXED = {"header": False, "quote": '"', "escape": '"', "comment": ""}
-# With an empty cell as "", null marks the cells that a short row lacks. Padding cannot run in parallel.
-PADDED = {"nullstr": "\x01", "null_padding": True, "parallel": False}
+# Unless it may pad, the sniffer takes a ragged file for one column, or skips its rows. Padding cannot run in parallel.
+PADDED = {"null_padding": True, "parallel": False}
+NO_CELL = "\x01"  # as the text for null, so that an empty cell is "" and null is one that a short row lacks
 FAULTS = {
     "Invalid unicode": "is not UTF-8. Give its encoding, such as --encoding cp1252 or --encoding utf-16.",
     "unterminated quote": "has a quote that is not closed at the end of its cell.",
     "Expected Number of Columns": "has more cells than the header. Put quotes around cells that hold the delimiter.",
     "state machine": "mixes kinds of line end. Give --encoding utf-8, which reads any mixture.",
-    "Error when sniffing": "cannot be split into cells. Look for a quote that is never closed, or give --delimiter.",
+    "Maximum line size": "is over 2 MB long, or has a quote that is never closed.",
+    "Error when sniffing": "has a stray quote, or mixes kinds of line end, which --encoding utf-8 reads.",
 }
 
 
@@ -97,8 +100,10 @@ class Delimited:
 
     def __init__(self, shown: Path, path: Path, compression: str, hints: Hints, wanted: Wanted) -> None:
         self._shown, self._hints = shown, hints
-        self._file = {"path": glob.escape(str(path.absolute())), "compression": compression} | FIXED
-        self._layout, self._first = self._find_header(wanted)
+        self._file = {"path": glob.escape(str(path.absolute())), "compression": compression} | FIXED | PADDED
+        self._skip = hints.skip + (self._title_lines(wanted) if hints.header else 0)
+        self._layout = self._sniff()
+        self._first = self._find_header(wanted)
         self.has_commas = self._layout.delimiter == ","
         head = self._layout.head
         self._header = head[self._first - 1] if hints.header else [str(at + 1) for at in range(len(head[0]))]
@@ -107,8 +112,8 @@ class Delimited:
         # Some programs end every row with a delimiter, but not the header, or the reverse.
         usual = mode([len(row) for row in head[self._first :] if any(row)] or [0])
         self._widths = [len(self._header), max(usual, self._named_width)]
-        if self._first > 1:
-            note(f"Skipped {counted(self._first - 1, 'row')} above the header.")
+        if (above := self._skip - hints.skip + self._first - 1) > 0:
+            note(f"Skipped {counted(above, 'line')} above the header.")
         rows = head[self._first :]
         for at, name in enumerate(self._header[: self._named_width]):
             if not name and any(any(row[at : at + 1]) for row in rows):
@@ -123,18 +128,34 @@ class Delimited:
             if len(rows):
                 yield pa.table([rows.column(places[name]) for name in names], names=names)
 
-    def _find_header(self, wanted: Wanted) -> tuple[Layout, int]:
-        """Return the layout in which a row has the wanted names, and how many rows come before the data."""
-        names, seen = set(map(loosely, wanted.names)), []
-        for ragged in (False, True):  # the sniffer allows for a title, or for ragged rows, but not for both at once
-            layout = self._sniff(ragged)
-            if not self._hints.header and layout.head and len(layout.head[0]) >= wanted.width:
-                return layout, 0
-            for at, row in enumerate(layout.head if self._hints.header else ()):
-                if names <= set(map(loosely, row)) and sum(map(bool, row)) >= wanted.width:
-                    return layout, at + 1
-            seen += layout.head
-        likeliest = max(seen, key=lambda row: (len(names.intersection(map(loosely, row))), len(row)), default=[])
+    def _title_lines(self, wanted: Wanted) -> int:
+        """Count those before the wanted names are first seen. The sniffer is reliable only if it starts there."""
+
+        def words(text: str) -> list[str]:
+            return list(filter(None, map(loosely, re.split(PUNCTUATION, text))))
+
+        settings = self._file | {"quote": "", "escape": "", "delim": NO_CELL, "strict_mode": False}
+        settings |= {"skip": self._hints.skip, "auto_detect": False, "columns": {"line": "VARCHAR"}}
+        with self._explaining(), connect() as engine:
+            lines = engine.execute(
+                f"SELECT line FROM read_csv({_arguments(settings)}) LIMIT {HEAD_ROWS}", settings
+            ).fetchall()
+        needed = set(words(",".join(wanted.names)))
+        for at, line in enumerate(line or "" for (line,) in lines):
+            goes_on = line.count('"') % 2  # a name may hold a line break
+            if goes_on or (needed <= set(words(line)) and len(words(line)) >= wanted.width):
+                return at
+        return 0
+
+    def _find_header(self, wanted: Wanted) -> int:
+        """Return how many rows come before the data."""
+        names, head = set(map(loosely, wanted.names)), self._layout.head
+        if not self._hints.header and head and len(head[0]) >= wanted.width:
+            return 0
+        for at, row in enumerate(head if self._hints.header else ()):
+            if names <= set(map(loosely, row)) and sum(map(bool, row)) >= wanted.width:
+                return at + 1
+        likeliest = max(head, key=lambda row: (len(names.intersection(map(loosely, row))), len(row)), default=[])
         absent = [name for name in wanted.names if loosely(name) not in map(loosely, likeliest)]
         raise ValueError(
             f"{self._shown} has no header with {listed(absent) or counted(wanted.width, 'column')}. The nearest row is "
@@ -142,10 +163,10 @@ class Delimited:
             "If that is split wrongly, look for an unclosed quote, or give --delimiter or --skip."
         )
 
-    def _sniff(self, ragged: bool) -> Layout:
-        settings = self._file | {"all_varchar": True, "strict_mode": False, "null_padding": ragged}
-        given = {"delim": self._hints.delimiter, "skip": self._hints.skip}
-        settings |= {name: value for name, value in given.items() if value}
+    def _sniff(self) -> Layout:
+        settings = self._file | {"all_varchar": True, "skip": self._skip}
+        if self._hints.delimiter:
+            settings["delim"] = self._hints.delimiter
         if self._hints.pad:  # only the sniffer can then tell a quote that is never closed from a short last row
             settings["sample_size"] = -1
         with self._explaining(), connect() as engine:
@@ -158,10 +179,10 @@ class Delimited:
         return Layout(delimiter, width, [[cell.strip() for cell in row if cell is not None] for row in rows])
 
     def _split(self, delimiter: str, width: int, height: int) -> Any:
-        settings = self._file | PADDED | {"delim": delimiter, "skip": self._hints.skip, "auto_detect": False}
-        settings |= {"hive_partitioning": False, "columns": {f"c{at}": "VARCHAR" for at in range(width)}}
-        if width == 1:  # a blank line is then a missing value
-            settings["nullstr"] = ""
+        settings = self._file | {"delim": delimiter, "skip": self._skip, "auto_detect": False}
+        settings["columns"] = {f"c{at}": "VARCHAR" for at in range(width)}
+        settings["hive_partitioning"] = False  # or a folder called a=b would add a column
+        settings["nullstr"] = NO_CELL if width > 1 else ""  # in a single column, a blank line is a missing value
         with self._explaining(), connect() as engine:
             yield from engine.sql(f"FROM read_csv({_arguments(settings)})", params=settings).to_arrow_reader(height)
 

@@ -32,6 +32,7 @@ SAME = {
     "semicolons.csv": SEMICOLONS,
     "tabs.tsv": spelled(delimiter="\t"),
     "windows.CSV": "\ufeff" + spelled(lineterminator="\r\n", quoting=csv.QUOTE_ALL),
+    "quoted.csv": with_line(spelled(delimiter=";", number=european, quoting=csv.QUOTE_ALL), 4, " "),
     "blank rows.csv": "\n" + with_line(with_line(CLEAN, 5, ""), 9, "   ") + "\n\n",
     "title.csv": "Sales, by region\n\n" + SEMICOLONS,
     "padded title.csv": "y,,,,,,\n,,,,,,\n" + CLEAN,
@@ -162,6 +163,15 @@ def test_a_code_far_down_makes_the_whole_column_text(command):
 
 def test_na_is_a_label_beside_empty_cells_even_if_numbers_use_it(command):
     assert read("n,x,y\nNA,NA,a\n1,,b\n2,US,a\n").X["x"].to_pylist() == ["NA", None, "US"]
+
+
+@pytest.mark.parametrize("title", ["", "Sales, by region\n\n"])
+def test_decimal_commas_in_every_cell_are_not_delimiters(command, title):
+    assert read(f"{title}x;y\n1,5;2,5\n2,5;3,5\n").X["x"].to_pylist() == [1.5, 2.5]
+
+
+def test_a_name_may_hold_a_line_break(command):
+    assert read('Report\nx,"mass\n[kg]",y\n1,2,a\n').X.to_pydict() == {"x": [1], "mass\n[kg]": [2]}
 
 
 def test_another_column_settles_the_decimal_mark(command):
