@@ -27,6 +27,7 @@ from gputrees.cli.terminal import counted, listed, note
 
 HEAD_ROWS = 200  # among which the header is looked for
 SPARE_COLUMNS = 8  # so that a title, or a row that is too long, can still be read
+BUFFER_BYTES, ROWS_IN_HAND, CELL_BYTES = 2**28, 2**13, 16  # what DuckDB needs while it streams
 STREAMED = {".gz": "gzip", ".zst": "zstd"}  # DuckDB unpacks these as it reads
 PUNCTUATION = r'[,;\t|"]'
 SPREADSHEETS = ".xlsx", ".xls", ".ods"
@@ -122,7 +123,9 @@ class Delimited:
     def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
         places = {name: at for at, name in enumerate(self._header)}
         above, done = self._first, 0
-        for batch in self._split(self._layout.delimiter, self._layout.width, batch_rows(self._layout.width)):
+        delimiter, width, head = self._layout
+        row_bytes = CELL_BYTES * width + max(len("".join(row).encode()) for row in head)
+        for batch in self._split(delimiter, width, batch_rows(width), BUFFER_BYTES + ROWS_IN_HAND * row_bytes):
             rows = self._checked(batch.slice(min(above, len(batch))), done)
             above, done = max(above - len(batch), 0), done + len(rows)
             if len(rows):
@@ -178,12 +181,12 @@ class Delimited:
         rows = zip(*first.to_pydict().values(), strict=True) if first else ()
         return Layout(delimiter, width, [[cell.strip() for cell in row if cell is not None] for row in rows])
 
-    def _split(self, delimiter: str, width: int, height: int) -> Any:
+    def _split(self, delimiter: str, width: int, height: int, most_bytes: int | None = None) -> Any:
         settings = self._file | {"delim": delimiter, "skip": self._skip, "auto_detect": False}
         settings["columns"] = {f"c{at}": "VARCHAR" for at in range(width)}
         settings["hive_partitioning"] = False  # or a folder called a=b would add a column
         settings["nullstr"] = NO_CELL if width > 1 else ""  # in a single column, a blank line is a missing value
-        with self._explaining(), connect() as engine:
+        with self._explaining(), connect(most_bytes) as engine:
             yield from engine.sql(f"FROM read_csv({_arguments(settings)})", params=settings).to_arrow_reader(height)
 
     def _checked(self, rows: pa.RecordBatch, done: int) -> pa.RecordBatch:

@@ -7,14 +7,14 @@ import duckdb
 SETTINGS = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false", "temp_directory": ""}
 
 
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    database = duckdb.connect(config=dict(SETTINGS))
-    database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL enable_external_file_cache = false")
-    return database
+def connect(most_bytes: int | None = None) -> duckdb.DuckDBPyConnection:
+    """DuckDB keeps all that it has read of a file until it reaches its limit on memory."""
+    connection = _shared().cursor() if most_bytes is None else _database(memory_limit=f"{most_bytes}B")
+    return connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    connection = _database().cursor()
-    connection.execute("SET enable_progress_bar = false")
-    return connection
+def _database(**settings: str) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={**SETTINGS, **settings})
+
+
+_shared = cache(_database)

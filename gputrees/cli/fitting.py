@@ -58,6 +58,8 @@ def fit(
     note(f"Fitting {type(model).__name__} on all {counted(len(data.y), 'row')}")
     model.fit(data.X, data.y).save(output)
     say(*_column_lines(model), *score, *_top_features(model), f"Saved {output}")
+    if hints.na:
+        note("A model file does not keep --na, so give it to predict and evaluate too.")
 
 
 def _setting(text: str) -> tuple[str, Any]:

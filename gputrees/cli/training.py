@@ -30,6 +30,7 @@ from gputrees.data.columns import Kind
 
 CODE = r"^(0\d+|\d{16,})$"  # as a number it would lose its zeros, or its last digits
 MARK = "[.,]"  # that a code lacks
+LIKELY = "NA", "N/A", "n/a", "?"  # to mean missing, even where no column of numbers has them
 MOST_INFERRED_CLASSES = 20
 LEAST_SUMMED_ROWS = 4
 
@@ -134,22 +135,26 @@ class Typist(NamedTuple):
         return {}
 
     def _labels(self, name: str, cells: Cells, markers: set[str]) -> Cells:
-        """A doubtful marker is missing if numbers in the file use it too, and the column has no other way to say so."""
+        """A doubtful marker is missing only if the column has no other way to say so, so no two groups are merged."""
         missing = ["", *(self.interpreter.hints.na or ())]
         if name in self.categorical:
             return without(cells, missing)
         labels = without(cells, [*missing, *MISSING])
-        labels = labels if labels.null_count else without(labels, markers)
+        if not labels.null_count:
+            # A wrong guess would cost the target its rows. Among codes, NA may be Namibia or North America.
+            is_plain = name != self.target and not _has(without(pc.unique(labels), LIKELY), "^[A-Z]{2,5}$")
+            labels = without(labels, markers.union(LIKELY if is_plain else ()))
         if doubtful := pc.unique(labels.filter(among(labels, DOUBTFUL))).to_pylist():
             note(f"{listed(doubtful)} in {name!r} is kept as a label. If it means missing, give --na {doubtful[0]!r}.")
         return labels
 
 
 def _holds_codes(text: Cells) -> bool:
-    def has(cells: Cells, pattern: str) -> bool:
-        return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+    return not _has(text[:SAMPLE_ROWS], MARK) and _has(text, CODE) and not _has(text, MARK)
 
-    return not has(text[:SAMPLE_ROWS], MARK) and has(text, CODE) and not has(text, MARK)
+
+def _has(cells: Cells, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
 def _is_numeric(y: Cells) -> bool:
