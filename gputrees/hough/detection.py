@@ -7,6 +7,9 @@ from gputrees_backends.devices import host_backend
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable
 from gputrees_backends.protocol import Array, HostArray
 
+NO_BOX = -1
+LEFT_OUT = -2
+
 
 def keep_peak(index: int, votes: IntTable, height: int, width: int, peaks: Ints) -> None:
     """Write zero unless no neighbour is higher, and no earlier one as high."""
@@ -28,21 +31,36 @@ def _shared_length(one: Floats, other: Floats, axis: int) -> float:
     return length if length > 0.0 else 0.0
 
 
-def suppress(index: int, boxes: FloatTable, count: int, max_overlap: float, kept: Ints) -> None:
-    """Take the boxes in turn. List those kept, after their number."""
-    kept[0] = 0
+def _overlap(one: Floats, other: Floats) -> float:
+    smaller = one[2] * one[3] if one[2] < other[2] else other[2] * other[3]
+    return _shared_length(one, other, 0) * _shared_length(one, other, 1) / smaller
+
+
+def suppress(
+    index: int, boxes: FloatTable, count: int, max_overlap: float, cells: Ints, width: int, latest: Ints, earlier: Ints
+) -> None:
+    """Take the boxes in turn, and chain each that is kept to the `latest` one kept in its cell of a grid."""
     for box in range(count):
         is_clear = True
-        for place in range(1, kept[0] + 1):
-            other = kept[place]
-            shared = _shared_length(boxes[box], boxes[other], 0) * _shared_length(boxes[box], boxes[other], 1)
-            smaller = box if boxes[box, 2] < boxes[other, 2] else other
-            if shared > max_overlap * boxes[smaller, 2] * boxes[smaller, 3]:
-                is_clear = False
-                break
+        for near in range(9):
+            other = latest[cells[box] + (near // 3 - 1) * width + near % 3 - 1]
+            while is_clear and other != NO_BOX:
+                is_clear = _overlap(boxes[box], boxes[other]) <= max_overlap
+                other = earlier[other]
+        earlier[box] = latest[cells[box]] if is_clear else LEFT_OUT
         if is_clear:
-            kept[0] += 1
-            kept[kept[0]] = box
+            latest[cells[box]] = box
+
+
+def _clear_of_better(boxes: HostArray, max_overlap: float) -> HostArray:
+    """A cell is as large as any box, so only boxes centred in neighbouring cells can meet."""
+    rows, columns = ((boxes[:, :2] + boxes[:, 2:4] / 2) / boxes[:, 2:4].max(axis=0)).astype(np.int64).T + 1
+    width = int(columns.max()) + 2
+    latest, earlier = np.full((rows.max() + 2) * width, NO_BOX), np.empty(len(boxes), np.int64)
+    arguments = boxes, len(boxes), max_overlap, rows * width + columns, width, latest, earlier
+    host_backend(1).each(suppress, 1, *arguments, cost=100 * len(boxes))
+    kept: HostArray = boxes[earlier != LEFT_OUT]
+    return kept
 
 
 def _peaks(election: Election, image: Array, scale: float) -> HostArray:
@@ -68,9 +86,7 @@ def find_objects(
     boxes = np.concatenate([_peaks(election, image, scale) for scale in sorted(set(scales))])
     boxes = boxes[boxes[:, 4] >= min_score]
     boxes = boxes[np.argsort(-boxes[:, 4], kind="stable")]
-    kept = np.empty(len(boxes) + 1, np.int64)
-    host_backend(1).each(suppress, 1, boxes, len(boxes), max_overlap, kept, cost=1 + len(boxes) ** 2 // 10)
-    return boxes[kept[1 : kept[0] + 1]]
+    return _clear_of_better(boxes, max_overlap) if len(boxes) and max_overlap < 1 else boxes
 
 
 def scores_by_pixel(election: Election, image: Array, scale: float) -> Array:

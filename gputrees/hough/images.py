@@ -46,7 +46,7 @@ def read_image(given: Any, name: str) -> Image:
 
 def _read_boxes(given: Any, image: Image, name: str) -> HostArray:
     try:
-        boxes = to_host(as_array(given)).astype(np.float64)
+        boxes = to_host(as_array(given)).astype(np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
     if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from gputrees import HoughForest
 from gputrees.estimators import hough
 from gputrees_backends.arrays import is_device_array, to_host
+from tests.emulator.tensors import CUDA, HOST, Tensor
 from tests.hough.scenes import SMALL, examples, fitted, in_colour, scene
 from tests.storage.models import spelled
 from tests.support import on_gpu
@@ -164,13 +165,24 @@ def test_a_gpu_gives_the_same_bits(gpu_device):
     images, image = [in_colour(images[0]) / 255, *images[1:]], in_colour(IMAGE)
     small = {"n_estimators": 6, "n_patches": 1100, "n_tests": 70, "max_depth": 3, "resolution": 16, "random_state": 1}
     ours = HoughForest(**small, device="cpu").fit(images, boxes)
-    theirs = HoughForest(**small).fit(list(map(on_gpu, images)), [on_gpu(np.array(own)) for own in boxes])
+    theirs = HoughForest(**small).fit(list(map(on_gpu, images)), [on_gpu(np.array(own, order="F")) for own in boxes])
     assert theirs.device_ == "cuda:0"
     assert forest_of(theirs) == forest_of(ours)
     for method, scale in (("detect", (0.8, 1.3)), ("hough_image", 1.3), ("hough_image", 99)):
         result = getattr(theirs, method)(on_gpu(image), scale)
         assert is_device_array(result)
         assert spelled(to_host(result)) == spelled(getattr(ours, method)(image, scale))
+
+
+@pytest.mark.parametrize("place", [HOST, pytest.param(CUDA, marks=pytest.mark.emulated)])
+def test_another_librarys_image_gets_its_own_kind_back(place, request):
+    if place == CUDA:
+        request.getfixturevalue("emulator")
+    model, image = copy.copy(fitted()).set_params(device="auto"), IMAGE[15:50, 35:]
+    for method in (model.detect, model.hough_image):
+        result = method(Tensor(image, place))
+        assert result.place == place
+        np.testing.assert_array_equal(result.memory, method(image))
 
 
 def test_the_seed_alone_decides_the_model():
