@@ -30,17 +30,27 @@ class Branch(NamedTuple):
 
 def branches_of(model: Any) -> list[Branch]:
     """List a fitted tree as Weka prints one."""
-    tree, schema, listed, due = model.tree_, model.schema_, [], [(0, -1)]
+    tree, schema, listed, due = model.tree_, model.schema_, [], [(None, 0)]
     while due:
-        node, depth = due.pop()
-        due += [(tree.first_child[node] + way, depth + 1) for way in reversed(range(tree.n_children[node]))]
-        if node:
-            feature, first = tree.feature[tree.parent[node]], tree.first_child[tree.parent[node]]
-            levels, way = schema.features[feature].categories, node - first
-            test = ("=", str(levels[way])) if levels else (("<=", ">")[way], round(float(tree.upper[first]), 6))
-            listed.append(
-                Branch(depth, schema.names[feature], *test, -1 if tree.n_children[node] else tree.weight[node])
-            )
+        branch, node = due.pop()
+        listed += [branch] if branch else []
+        if node is None or not tree.n_children[node]:
+            continue
+        feature, children = (
+            tree.feature[node],
+            range(tree.first_child[node], tree.first_child[node] + tree.n_children[node]),
+        )
+        if levels := schema.features[feature].categories:
+            by_code = dict(zip(tree.upper[children], children, strict=True))
+            ways = [("=", str(level), by_code.get(code)) for code, level in enumerate(levels, 1)]
+        else:
+            ways = [
+                (test, round(float(tree.upper[children[0]]), 6), child)
+                for test, child in zip(("<=", ">"), children, strict=True)
+            ]
+        for test, value, child in reversed(ways):
+            cases = 0.0 if child is None else -1 if tree.n_children[child] else tree.weight[child]
+            due.append((Branch(branch.depth + 1 if branch else 0, schema.names[feature], test, value, cases), child))
     return listed
 
 

@@ -11,8 +11,11 @@ from gputrees.data.inputs import Input
 from gputrees.data.schema import MOST_CATEGORIES, Schema
 
 
-def declared_levels(values: Any) -> list[Any] | None:
-    """Return those of a pandas Categorical or a Polars Enum, in order; None for anything else."""
+def declared_levels(values: Any, spelled: bool = True) -> list[Any] | None:
+    """Return those of a pandas Categorical or a Polars Enum, in order; None for anything else.
+
+    If `spelled`, they are as a schema has them.
+    """
     pandas, dtype = get_pandas(), getattr(values, "dtype", None)
     if pandas is not None and isinstance(dtype, pandas.CategoricalDtype):
         levels = pandas.Series(dtype.categories, dtype=dtype)
@@ -23,6 +26,7 @@ def declared_levels(values: Any) -> list[Any] | None:
     else:
         return None
     labels = read_series(nw.from_native(levels, series_only=True), "a column's declared levels").as_labels()
+    labels = labels.as_categories() if spelled else labels
     return [labels.distinct[place] for place in dict.fromkeys(labels.places.tolist()) if place >= 0]
 
 

@@ -65,7 +65,7 @@ def _as_records(X: Any) -> HostArray | None:
     """Return a structured array of rows given by name: one dict, a list of them, or a dict of columns."""
     if isinstance(X, np.ndarray):
         return X if X.dtype.names and X.ndim == 1 else None
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):
         are_columns = all(np.ndim(value) == 1 for value in X.values())
         if are_columns and len(set(map(len, X.values()))) > 1:
             raise ValueError(f"X's columns differ in length: {dict(zip(X, map(len, X.values()), strict=True))}.")

@@ -29,7 +29,7 @@ from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, HostArray
 
 LEAST_RELATIVE_MEAN = 1000  # whole weights with a lower mean are counts of copies
-OUTLYING = 100  # times the median weight: more than that would leave the other rows less than a case each
+MOST_SKEW = 4  # so that a few heavy rows leave the typical one a quarter of a case
 
 
 def _in_cases(weights: HostArray | None, row_count: int) -> tuple[HostArray | None, float]:
@@ -37,7 +37,7 @@ def _in_cases(weights: HostArray | None, row_count: int) -> tuple[HostArray | No
     if weights is None:
         return None, float(row_count)
     if (weights != np.floor(weights)).any() or stable_sum(weights) >= LEAST_RELATIVE_MEAN * row_count:
-        weights = weights / (stable_sum(np.minimum(weights, OUTLYING * np.median(weights))) / row_count)
+        weights = weights / min(stable_sum(weights) / row_count, MOST_SKEW * np.median(weights))
     return weights, stable_sum(weights)
 
 
@@ -63,7 +63,7 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         y : array-like of shape (n_samples,)
             The classes. Ties go to the first that y declares, or else to the first in sorted order.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers with a mean below 1000 count copies of a row. Others are scaled to a mean of one.
+            Whole numbers with a mean below 1000 count copies of a row. Others are scaled to a mean of about one.
 
         Returns
         -------
@@ -79,7 +79,7 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
             schema, table = declared, declared.read(data, type(self).__name__, kept)
         classes = learned["classes_"].tolist()
         # A class that only rows of weight zero have must not count, unless it is declared.
-        declared_classes = declared_levels(y)
+        declared_classes = declared_levels(y, spelled=False)
         class_count = len(declared_classes or np.unique(outputs.targets))
         ranks = {label: rank for rank, label in enumerate(declared_classes or classes)}
         weights, total = _in_cases(outputs.weights.values, table.row_count)
@@ -108,7 +108,9 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
 
     def get_n_leaves(self) -> int:
         """Return the number of leaves, counting those that no training row reached."""
-        return int(np.count_nonzero(self._tree().n_children == 0))
+        tree = self._tree()
+        ways = np.maximum(np.append(self.schema_.category_counts, 0)[tree.feature], tree.n_children)
+        return int(1 + ways.sum() - np.count_nonzero(ways))
 
     def importances(self, kind: str = "impurity") -> HostArray:
         """Return each feature's share of the total gain, or its splits' number, mean gain or mean weight.
@@ -185,7 +187,7 @@ class ID3Classifier(ManyWay):
         rules = Rules(False, levels.case, 0.0, float(self.min_gain), float(class_count), len(levels.table.bin_counts))
         grown, ends = grow(levels, rules, self.max_depth), range_ends(levels)
         prune_by_entropy(grown, float(self.alpha))
-        return {"tree_": finish(levels, grown.splits, ends), "bin_edges_": ends}
+        return {"tree_": finish(levels, grown, ends), "bin_edges_": ends}
 
 
 @with_shared_sections
@@ -236,5 +238,5 @@ class C45Classifier(ManyWay):
         )
         collapse(grown)
         if self.prune:
-            PessimisticPruner(levels, grown.splits, float(self.confidence)).prune()
-        return {"tree_": finish(levels, grown.splits, None)}
+            PessimisticPruner(levels, grown, float(self.confidence)).prune()
+        return {"tree_": finish(levels, grown, None)}

@@ -224,7 +224,9 @@ class ManyWayOutline(Outline):
     def conditions(self, node: int) -> list[str]:
         name = self._name(node)
         if categories := self.features[self.tree.feature[node]].categories:
-            return [f"{name} = {self.label(category)}" for category in categories]
+            return [
+                f"{name} = {self.label(categories[int(self.tree.upper[child]) - 1])}" for child in self.children(node)
+            ]
         ends = [self._threshold(node, self.tree.upper[child]) for child in self.children(node)[:-1]]
         return [
             f"{name} <= {ends[0]}",

@@ -62,7 +62,7 @@ def sum_of(trees: Trees, category_counts: HostArray, start: HostArray, factor: f
             return roots[output :: len(start)].copy(), values
         return roots, 1.0 * np.bincount(voters[slots == output], values[slots == output], len(left))
 
-    return SumOfTrees(branches, Steps(walk.steps.reshape(-1), walk.sets[0]), explain_tile, start, trees_of)
+    return SumOfTrees(branches, Steps(walk.steps.reshape(-1), walk.sets[0], np.zeros(1)), explain_tile, start, trees_of)
 
 
 def expected_values(model: SumOfTrees) -> HostArray:

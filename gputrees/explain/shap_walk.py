@@ -44,6 +44,7 @@ class Steps(NamedTuple):
 
     steps: Ints
     sets: Ints
+    uppers: Floats  # of a many-way tree
 
 
 class Task(NamedTuple):

@@ -21,8 +21,8 @@ class ManyWayTree:
     """Flat host arrays. Nodes are numbered level after level, so a split's children are together."""
 
     feature: HostArray  # LEAF for a leaf
-    n_children: HostArray  # for categories, one for each, in the schema's order
-    upper: HostArray  # below a split on numbers, the highest value that the node takes; otherwise infinite
+    n_children: HostArray  # a split among very many categories has none for those that its cases lack
+    upper: HostArray  # the highest number that the node takes from its parent, or its category's code
     weight: HostArray  # of its training cases; zero for a leaf that none reached
     gain: HostArray  # of its split, in bits for each case, when that was chosen
     # For each node, the classes that its cases have, and their shares.
@@ -73,16 +73,14 @@ def _is_missing(nodes: Nodes, node: int, table: Reader, row: int) -> bool:
     return code_in(table, row, feature) == (MISSING_KEY if nodes.categorical[feature] == 0 else 0)
 
 
-def _child(nodes: Nodes, node: int, key: int) -> int:
-    child = nodes.first_child[node]
-    if nodes.categorical[nodes.feature[node]] != 0:
-        return child + key - 1
-    count = nodes.first_child[node + 1] - child
+def child_for(upper: Floats, child: int, count: int, is_categorical: bool, key: int) -> int:
+    """Return the one of `count` children, from `child` on, that takes a value; LEAF if there is none."""
+    value = float(key) if is_categorical else from_order_key(key)
     while count > 1:
         half = count >> 1
-        child += half if nodes.upper[child + half - 1] < from_order_key(key) else 0
+        child += half if upper[child + half - 1] < value else 0
         count -= half
-    return child
+    return LEAF if is_categorical and upper[child] != value else child
 
 
 def _add_votes(nodes: Nodes, node: int, fraction: float, shares: FloatTable, row: int) -> None:
@@ -97,10 +95,20 @@ def share_row(row: int, nodes: Nodes, table: Reader, shares_missing: bool, share
     node = 0
     first_fork = -1
     while node >= 0:
-        while nodes.feature[node] != LEAF and (shares_missing or not _is_missing(nodes, node, table, row)):
-            forks = _is_missing(nodes, node, table, row)
-            first_fork = node if forks and first_fork < 0 else first_fork
-            node = nodes.first_child[node] if forks else _child(nodes, node, code_in(table, row, nodes.feature[node]))
+        while nodes.feature[node] != LEAF:
+            feature = nodes.feature[node]
+            child = nodes.first_child[node]
+            if _is_missing(nodes, node, table, row):
+                child = child if shares_missing else LEAF
+                first_fork = node if first_fork < 0 else first_fork
+            else:
+                count = nodes.first_child[node + 1] - child
+                child = child_for(
+                    nodes.upper, child, count, nodes.categorical[feature] != 0, code_in(table, row, feature)
+                )
+            if child == LEAF:
+                break
+            node = child
         # With no stack, the way back up gives both the leaf's fraction and the next branch to take.
         fraction = 1.0
         following = -1

@@ -123,6 +123,12 @@ def test_repeated_unsorted_and_zero_entries_mean_what_scipy_says_and_stay_as_the
     np.testing.assert_array_equal([X.data, X.indices], parts[:2])
 
 
+@pytest.mark.parametrize("form", ["bsr", "coo", "csc", "dia", "dok", "lil"])
+def test_every_format(form):
+    X = sp.csr_array(np.eye(4)).asformat(form)
+    assert gt.DecisionTreeClassifier().fit(X, [0, 1, 0, 1]).predict(X).tolist() == [0, 1, 0, 1]
+
+
 def test_no_entries_and_no_rows(device):
     model = boosting(device=device).fit(sp.csr_array((50, 4)), np.arange(50))
     np.testing.assert_allclose(model.predict(sp.csr_array((2, 4))), 24.5)

@@ -5,6 +5,7 @@ The pruned tree is one that subtree raising changes.
 
 import json
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import scipy.sparse as sp
 from bench.weka import branches_in, branches_of, first_difference, training_errors_in
 from gputrees import AdaBoostClassifier, C45Classifier, ID3Classifier
 from gputrees.data import tables
+from gputrees.growth.many_way import growing
 from tests.many_way.tables import WEATHER, noisy_frame, split
 from tests.support import assert_same_model, classes_of, messy_table
 
@@ -122,3 +124,42 @@ def test_sparse_input_gives_the_same_tree(monkeypatch, kind):
     sparse, dense = (kind().fit(own, signal > 1) for own in (sp.csr_array(X), X))
     assert_same_model(sparse, dense)
     np.testing.assert_array_equal(sparse.predict_proba(sp.csr_array(X)), dense.predict_proba(X))
+
+
+@pytest.mark.parametrize("kind", [C45Classifier, ID3Classifier])
+def test_declared_levels_of_any_type_are_matched(kind):
+    y = np.arange(60) % 3
+    for levels in (
+        pd.interval_range(0, 3),
+        pd.date_range("2024", periods=3),
+        [b"a", b"b", b"c"],
+        ["e\u0301", "a", "b"],
+    ):
+        X = pd.DataFrame({"a": pd.Categorical.from_codes(y, levels)})
+        assert kind().fit(X, y).score(X, y) == 1
+
+
+def test_a_heavy_class_leaves_the_others_their_cases():
+    y = np.arange(150) // 50
+    assert C45Classifier().fit(y[:, None], y, np.where(y == 0, 100.5, 1)).score(y[:, None], y) == 1
+
+
+@pytest.mark.parametrize("kind", [C45Classifier, ID3Classifier])
+def test_leaves_of_no_cases_need_not_be_stored(kind, device, monkeypatch):
+    X, y = split(noisy_frame(150, 3))
+    listed = kind(max_depth=4).fit(X, y)
+    monkeypatch.setattr(growing, "MOST_LISTED_WAYS", 0)
+    lean = pickle.loads(pickle.dumps(kind(max_depth=4, device=device).fit(X, y)))
+    assert len(lean.tree_.feature) < len(listed.tree_.feature)
+    assert lean.get_n_leaves() == listed.get_n_leaves()
+    new = noisy_frame(60, 4).assign(colour=[*X["colour"].cat.categories] * 10)
+    np.testing.assert_array_equal(lean.predict_proba(new), listed.predict_proba(new))
+    np.testing.assert_allclose(lean.shap_values(new), listed.shap_values(new), atol=1e-12)
+
+
+def test_columns_of_many_levels_cost_nodes_in_step_with_the_rows():
+    rng = np.random.default_rng(0)
+    model = ID3Classifier(categorical_features=[0, 1, 2]).fit(
+        rng.integers(0, 1000, (10_000, 3)), rng.integers(0, 2, 10_000)
+    )
+    assert len(model.tree_.feature) < 20_000 < 500_000 < model.get_n_leaves()

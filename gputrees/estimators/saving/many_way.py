@@ -57,11 +57,16 @@ def check_many_way(model: Any) -> None:
     require((tree.parent < np.arange(count)).all(), "A node comes before its parent.")
     require(all_within(tree.feature, LEAF, len(levels) - 1), "A split is on a column that the model lacks.")
     due = np.append(levels, 0)[tree.feature]
-    suits = np.where(tree.feature == LEAF, ways == 0, np.where(due > 0, ways == due, ways > 1))
+    suits = np.where(tree.feature == LEAF, ways == 0, ways > 1)
     require(suits.all(), "A split does not suit the kind of its column.")
+    codes, most = tree.upper[1:], due[tree.parent[1:]]
+    rises = (np.diff(codes, prepend=0) > 0) | (np.diff(tree.parent) > 0)
+    require(
+        (rises & (codes >= 1) & (codes <= most))[most > 0].all(), "A branch is for a category that its column lacks."
+    )
     has_cases = tree.vote_counts != 0
     require(has_cases[0] and has_cases[ways > 0].all(), "A split has no cases.")
-    require(all_within(tree.weight, 0, 1e200) and np.array_equal(tree.weight > 0, has_cases), "A weight is wrong.")
+    require(all_within(tree.weight, 0, 1e300) and np.array_equal(tree.weight > 0, has_cases), "A weight is wrong.")
     require((tree.weight[1:] <= 2 * tree.weight[tree.parent[1:]]).all(), "A node outweighs its parent.")
     check_lists(tree.vote_counts[has_cases], tree.vote_slots, int(has_cases.sum()), "nodes' votes")
     require(len(tree.votes) == len(tree.vote_slots) and all_within(tree.votes, 0, 1), "A class's share is wrong.")

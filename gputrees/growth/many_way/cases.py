@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputrees.data.codes import Reader, code_in
 from gputrees.growth.direct.sorting import onward
-from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, past, unsigned_at
+from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, unsigned_at
 from gputrees_backends.formulas.team import LANE, LANES, add_in_turn, last_lane, meet, team_add, team_max, team_sum
 
 ROW_BITS = 30
@@ -21,9 +21,13 @@ START = 0
 SIZE = 1
 FEATURE = 2
 BOUND = 3  # the last code of the first of two children, or MANY_WAYS
-WAYS = 4
-FIRST_SLOT = 5  # a split has a slot for its cases whose value is missing, and then one for each child
+FIRST_SLOT = 4
+SLOTS = 5
 FIRST_PAIR = 2  # for `count_classes`, in place of a split
+# A table of slots. A split has one for each way that its cases take. Way 0 is for those whose value is missing.
+WAY = 0
+CASES = 1
+UNITS = 2
 # What `count_classes` finds.
 WEIGHT = 0
 HEAVIEST = 1
@@ -36,7 +40,6 @@ class Rows(NamedTuple):
     class_count: int
     weighted: bool
     units: Floats  # for each row if `weighted`, else for all: its weight for each step of a fraction
-    shares_missing: bool  # otherwise such a case stops at the split
 
 
 def row_of(case: int) -> int:
@@ -51,56 +54,68 @@ def weight_of(rows: Rows, case: int) -> int:
     return max(1, int(float(case >> ROW_BITS) * rows.units[row_of(case) if rows.weighted else 0]))
 
 
-def _slot_of(rows: Rows, node: Ints, case: int) -> int:
+def _way_of(rows: Rows, node: Ints, case: int) -> int:
     code = code_in(rows.codes, row_of(case), node[FEATURE])
     return code if node[BOUND] == MANY_WAYS else int(code > 0) + int(code > node[BOUND])
 
 
-def _share(rows: Rows, weights: Ints, known: int, ways: int, slot: int) -> float:
-    """Return how much of a case whose value is missing goes to a child."""
-    share = float(weights[slot]) / float(known) if known > 0 else 1.0 / float(ways)
-    return share if rows.shares_missing and share > SLIGHT else 0.0
-
-
-def size_children(index: int, scratch: Ints, rows: Rows, cases: Ints, nodes: IntTable, sizes: Ints, sums: Ints) -> None:
-    """Fill in the sizes of a split's slots, and the weights of the known cases: their total, then each child's."""
+def find_ways(index: int, sums: Ints, rows: Rows, cases: Ints, nodes: IntTable, slots: IntTable) -> None:
+    """Fill in a split's slots, in any order. `sums` has two words for each way, and is left all zero."""
     node = nodes[index]
-    own = past(sizes, node[FIRST_SLOT])
-    weights = past(sums, node[FIRST_SLOT])
-    known = 0
-    for at in range(node[START] + LANE, node[START] + node[SIZE], LANES):
-        slot = _slot_of(rows, node, cases[at])
-        weight = weight_of(rows, cases[at]) * int(slot > 0)
-        team_add(own, slot, 1)
-        team_add(weights, slot, weight)
-        known += weight
-    known = team_sum(known)
-    for slot in range(1 + LANE, 1 + node[WAYS], LANES):
-        own[slot] += own[0] if _share(rows, weights, known, node[WAYS], slot) > 0.0 else 0
-    if LANE == 0:
-        weights[0] = known
-
-
-def deal_cases(
-    index: int, scratch: Ints, rows: Rows, cases: Ints, nodes: IntTable, starts: Ints, sums: Ints, dealt: Ints
-) -> None:
-    node = nodes[index]
-    cursors = past(starts, node[FIRST_SLOT])
-    weights = past(sums, node[FIRST_SLOT])
-    first_missing = cursors[0]
+    found = 0
     for first in range(0, node[SIZE], LANES):
         inside = first + LANE < node[SIZE]
         case = cases[node[START] + (first + LANE if inside else 0)]
-        place = add_in_turn(cursors, _slot_of(rows, node, case), int(inside))
+        way = _way_of(rows, node, case)
+        team_add(sums, 2 * way + 1, weight_of(rows, case) if inside else 0)
+        before = add_in_turn(sums, 2 * way, int(inside))
+        found = onward(found, int(inside and before == 0))
+        if inside and before == 0:
+            slots[node[FIRST_SLOT] + found - 1, WAY] = way
+    found = last_lane(found)
+    for slot in range(node[FIRST_SLOT] + LANE, node[FIRST_SLOT] + found, LANES):
+        way = slots[slot, WAY]
+        slots[slot, CASES] = sums[2 * way]
+        slots[slot, UNITS] = sums[2 * way + 1]
+        sums[2 * way] = 0
+        sums[2 * way + 1] = 0
+    meet()
+
+
+def deal_cases(
+    index: int,
+    cursors: Ints,
+    rows: Rows,
+    cases: Ints,
+    nodes: IntTable,
+    ways: Ints,
+    starts: Ints,
+    shares: Floats,
+    dealt: Ints,
+) -> None:
+    """A split's slots now ascend. Each has a start, and its share of a missing value. `cursors` is left all zero."""
+    node = nodes[index]
+    stop = node[FIRST_SLOT] + node[SLOTS]
+    for slot in range(node[FIRST_SLOT] + LANE, stop, LANES):
+        cursors[ways[slot]] = starts[slot]
+    for first in range(0, node[SIZE], LANES):
+        inside = first + LANE < node[SIZE]
+        case = cases[node[START] + (first + LANE if inside else 0)]
+        place = add_in_turn(cursors, _way_of(rows, node, case), int(inside))
         if inside:
             dealt[place] = case
     meet()
-    missing = cursors[0] - first_missing
-    for slot in range(1, 1 + node[WAYS] * int(missing > 0)):
-        share = _share(rows, weights, weights[0], node[WAYS], slot)
-        for at in range(LANE, missing if share > 0.0 else 0, LANES):
+    first_missing = starts[node[FIRST_SLOT]]
+    missing = cursors[0] - first_missing if ways[node[FIRST_SLOT]] == 0 else 0
+    for slot in range(node[FIRST_SLOT], stop):
+        for at in range(LANE, missing if shares[slot] > 0.0 else 0, LANES):
             case = dealt[first_missing + at]
-            dealt[cursors[slot] + at] = int(float(case >> ROW_BITS) * share + 0.5) << ROW_BITS | row_of(case)
+            fraction = int(float(case >> ROW_BITS) * shares[slot] + 0.5)
+            dealt[cursors[ways[slot]] + at] = fraction << ROW_BITS | row_of(case)
+    meet()
+    for slot in range(node[FIRST_SLOT] + LANE, stop, LANES):
+        cursors[ways[slot]] = 0
+    meet()
 
 
 def count_classes(

@@ -7,7 +7,7 @@ import numpy as np
 from gputrees.data.binning import BinnedTable
 from gputrees.data.codes import Reader
 from gputrees.growth.many_way import cases as formulas
-from gputrees.growth.many_way.cases import HEAVIEST, PRESENT, ROW_BITS, WEIGHT, WHOLE, Rows
+from gputrees.growth.many_way.cases import CASES, HEAVIEST, PRESENT, ROW_BITS, SLIGHT, UNITS, WAY, WEIGHT, WHOLE, Rows
 from gputrees.growth.many_way.scoring import SCORE_FIELDS, Rules, choose_test, score_feature, scratch_words
 from gputrees.model.trees import starts_of
 from gputrees.numerics.elementary import exponent_above, power_of_two
@@ -15,6 +15,9 @@ from gputrees_backends.protocol import Array, Backend, HostArray
 
 WEIGHT_BITS = 61
 NANOSECONDS_PER_CASE = 20
+
+
+WAY_BITS = 32  # a branch is a split's number above a way
 
 
 class Level(NamedTuple):
@@ -34,10 +37,17 @@ class Splits(NamedTuple):
 
     feature: HostArray
     bound: HostArray
-    ways: HostArray
-    first_child: HostArray
+    ways: HostArray  # also those that no case takes
+    number: HostArray  # in the branches of its children; a raised split brings its own
     threshold: HostArray
     gain: HostArray  # in bits for each case
+
+
+class Dealt(NamedTuple):
+    """The children that get cases, so that a feature's other levels cost nothing."""
+
+    level: Level  # whose `nodes` are branches, ascending within each parent
+    parents: HostArray  # places in the level above
 
 
 class Census(NamedTuple):
@@ -75,8 +85,11 @@ class Levels:
         units = (np.ones(1) if weights is None else weights) * (self.case / WHOLE)
         labels = backend.untyped(backend.receive(classes.astype(np.uint16)))
         codes = Reader.of(backend, table.bins.by_column)
-        self.rows = Rows(codes, labels, self.class_count, weights is not None, backend.receive(units), shares)
-        self.totals = self._zeros(backend.narrow_teams, self.class_count + 16)  # no two teams share a cache line
+        self.rows = Rows(codes, labels, self.class_count, weights is not None, backend.receive(units))
+        self.shares_missing = shares  # otherwise such a case stops at the split
+        most_ways = max(table.most_categories, 2 if shares else int(table.bin_counts.max()))
+        words = max(self.class_count, 2 * most_ways + 2) + 16  # no two teams share a cache line
+        self.totals = self._zeros(max(1, min(backend.narrow_teams, backend.histogram_bytes // (8 * words))), words)
 
     def _zeros(self, *shape: int, dtype: str = "int64") -> Array:
         return self.backend.xp.zeros(shape, dtype=getattr(self.backend.xp, dtype), device=self.backend.device)
@@ -104,20 +117,44 @@ class Levels:
         units, errors = found[:, WEIGHT], found[:, WEIGHT] - found[:, HEAVIEST]
         return Census(units, units / self.case, errors / self.case, found[:, PRESENT], firsts[:-1], pairs)
 
-    def deal(self, level: Level, splits: Splits) -> Level:
-        """Return the children of a level of splits."""
-        backend, ways = self.backend, splits.ways[level.nodes]
-        firsts = starts_of(ways + 1)
-        nodes = self._table(level, splits.feature[level.nodes], splits.bound[level.nodes], ways, firsts[:-1])
-        sizes, sums = self._zeros(int(firsts[-1])), self._zeros(int(firsts[-1]))
-        self._each(formulas.size_children, level, 1, self.totals, level.cases, nodes, sizes, sums)
-        starts = starts_of(sizes := backend.download(sizes))
-        dealt = backend.xp.empty(int(starts[-1]), dtype=backend.xp.int64, device=backend.device)
+    def deal(self, level: Level, splits: Splits) -> Dealt:
+        backend, tests = self.backend, (splits.feature[level.nodes], splits.bound[level.nodes])
+        room = np.minimum(level.sizes, splits.ways[level.nodes] + 1)
+        found = self._zeros(int(room.sum()), 3)
         self._each(
-            formulas.deal_cases, level, 1, self.totals, level.cases, nodes, backend.receive(starts.copy()), sums, dealt
+            formulas.find_ways,
+            level,
+            1,
+            self.totals,
+            level.cases,
+            self._table(level, *tests, starts_of(room)[:-1]),
+            found,
         )
-        slots = ranges(firsts[:-1] + 1, ways)
-        return Level(ranges(splits.first_child[level.nodes], ways), starts[slots], sizes[slots], dealt)
+        found, parents = backend.download(found), np.repeat(np.arange(len(room)), room)
+        used = np.flatnonzero(found[:, CASES])
+        used = used[np.argsort(parents[used] << WAY_BITS | found[used, WAY])]
+        ways, sizes, units, parents = found[used, WAY], found[used, CASES], found[used, UNITS], parents[used]
+
+        counts, is_child = np.bincount(parents), ways > 0
+        firsts = starts_of(counts)[:-1]
+        shares = units * is_child / np.maximum(np.add.reduceat(units * is_child, firsts), 1)[parents]
+        shares *= (shares > SLIGHT) & self.shares_missing
+        sizes += (sizes * ~is_child)[firsts][parents] * (shares > 0)
+        starts = starts_of(sizes)
+        dealt = backend.xp.empty(int(starts[-1]), dtype=backend.xp.int64, device=backend.device)
+        slots = map(backend.receive, (ways, starts, shares))
+        self._each(
+            formulas.deal_cases,
+            level,
+            1,
+            self.totals,
+            level.cases,
+            self._table(level, *tests, firsts, counts),
+            *slots,
+            dealt,
+        )
+        branches = splits.number[level.nodes][parents] << WAY_BITS | ways
+        return Dealt(Level(branches, starts[:-1], sizes, dealt).take(is_child), parents[is_child])
 
     def choose(self, level: Level, units: HostArray, rules: Rules, averaged: Array) -> HostArray:
         """Return a row of SCORE_FIELDS for each node. Only the `averaged` features count towards the average gain."""

@@ -1,6 +1,6 @@
 """Prunes a grown tree in place. A split becomes a leaf by losing its ways."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from gputrees.growth.many_way.cases import SLIGHT
 from gputrees.growth.many_way.growing import Grown
-from gputrees.growth.many_way.levels import Level, Levels, Splits
+from gputrees.growth.many_way.levels import WAY_BITS, Level, Levels
 from gputrees.model.trees import starts_of
 from gputrees_backends.protocol import HostArray
 
@@ -20,9 +20,9 @@ LEAST_ADVANTAGE = 0.1 + SLIGHT
 
 def _summed_upward(grown: Grown, own: HostArray, floor: float) -> HostArray:
     """Return each node's own amount plus its children's results, each taken as at least `floor`."""
-    totals, ways = own.copy(), grown.splits.ways
+    totals = own.copy()
     for (start, stop), (_, end) in reversed(list(pairwise(pairwise(grown.level_starts.tolist())))):
-        parents = np.repeat(np.arange(stop - start), ways[start:stop])
+        parents = (grown.branches[stop:end] >> WAY_BITS) - start
         totals[start:stop] += np.bincount(parents, np.maximum(totals[stop:end], floor), stop - start)
     return totals
 
@@ -45,7 +45,7 @@ def pessimistic_errors(weight: HostArray, errors: HostArray, confidence: float) 
 
     It is exact for none, by the normal approximation from one up, and on a straight line between.
     """
-    count, seen, z = np.maximum(weight, SLIGHT), np.maximum(errors, 1.0), float(ndtri(1 - confidence))
+    count, seen, z = np.maximum(weight, SLIGHT), np.maximum(errors, 1.0), -float(ndtri(confidence))
     rate = np.minimum((seen + 0.5) / count, 1.0)
     spread = z * np.sqrt(rate * (1 - rate) / count + (z / count / 2) ** 2)
     limit = (rate + z * z / count / 2 + spread) / (1 + z * z / count) * count
@@ -57,51 +57,54 @@ def pessimistic_errors(weight: HostArray, errors: HostArray, confidence: float) 
 class PessimisticPruner:
     """From the bottom up, replaces a subtree with a leaf or its heaviest branch, if that promises no more errors."""
 
-    def __init__(self, levels: Levels, splits: Splits, confidence: float) -> None:
-        self.levels, self.splits, self.confidence = levels, splits, confidence
-        self.weight, self.estimate = np.zeros(len(splits.ways)), np.zeros(len(splits.ways))
+    def __init__(self, levels: Levels, grown: Grown, confidence: float) -> None:
+        self.levels, self.grown, self.confidence = levels, grown, confidence
 
     def prune(self) -> None:
         # Calls are stacked by hand, since a tree may be deeper than Python lets them nest.
-        calls = [self._prune(self.levels.root())]
+        calls, answer = [self._prune(self.levels.root())], None
         while calls:
-            if (below := next(calls[-1], None)) is None:
+            try:
+                calls.append(self._prune(calls[-1].send(answer)))
+                answer = None
+            except StopIteration as finished:
                 calls.pop()
-            else:
-                calls.append(self._prune(below))
+                answer = finished.value
 
     def _as_leaves(self, level: Level) -> tuple[HostArray, HostArray]:
         census = self.levels.count(level)
         return census.weight, pessimistic_errors(census.weight, census.errors, self.confidence)
 
-    def _prune(self, level: Level) -> Iterator[Any]:
-        """Yield each level that must be pruned first."""
-        splits = self.splits
-        self.weight[level.nodes], self.estimate[level.nodes] = self._as_leaves(level)
-        while len((level := level.take(splits.ways[level.nodes] > 0)).nodes):
-            nodes, children = level.nodes, self.levels.deal(level, splits)
-            yield children
-            firsts, weights = starts_of(splits.ways[nodes])[:-1], self.weight[children.nodes]
-            as_leaf, as_tree = self.estimate[nodes], np.add.reduceat(self.estimate[children.nodes], firsts)
-            is_heaviest = weights >= np.repeat(np.maximum.reduceat(weights, firsts), splits.ways[nodes]) - SLIGHT
-            heaviest = np.maximum.reduceat(children.nodes * is_heaviest, firsts)
+    def _prune(self, level: Level) -> Generator[Level, Any, tuple[HostArray, HostArray]]:
+        """Return the nodes' weights and estimated errors. Yield a level to get that level's."""
+        splits, (weight, estimate) = self.grown.splits, self._as_leaves(level)
+        due = np.flatnonzero(splits.ways[level.nodes])
+        while len(due):
+            own, nodes = level.take(due), level.nodes[due]
+            (children, parents), _ = self.grown.children(self.levels, own)
+            weights, estimates = yield children
+            firsts = starts_of(np.bincount(parents))[:-1]
+            as_leaf, as_tree = estimate[due], np.add.reduceat(estimates, firsts)
+            is_heaviest = weights >= np.maximum.reduceat(weights, firsts)[parents] - SLIGHT
+            heaviest = children.nodes[np.maximum.reduceat(np.arange(len(parents)) * is_heaviest, firsts)]
             del children
-            as_branch = self._estimate_below(level._replace(nodes=heaviest))
+            as_branch = self._estimate_below(own._replace(nodes=heaviest))
             is_cut = as_leaf <= np.minimum(as_tree, as_branch) + LEAST_ADVANTAGE
             is_raised = ~is_cut & (as_branch <= as_tree + LEAST_ADVANTAGE)
-            self.estimate[nodes] = np.where(is_cut | is_raised, as_leaf, as_tree)
+            estimate[due] = np.where(is_cut | is_raised, as_leaf, as_tree)
             splits.ways[nodes[is_cut]] = 0
             for column in splits:
                 column[nodes[is_raised]] = column[heaviest[is_raised]]
-            level = level.take(is_raised)  # a raised branch has more cases than before, so it is pruned again
+            due = due[is_raised]  # a raised branch has more cases than before, so it is pruned again
+        return weight, estimate
 
     def _estimate_below(self, level: Level) -> HostArray:
         """Return the errors that each node's subtree promises for the cases that the level gives it."""
         totals, owners = np.zeros(len(level.nodes)), np.arange(len(level.nodes))
         while True:
-            ways = self.splits.ways[level.nodes]
-            if (is_leaf := (ways == 0) & (level.sizes > 0)).any():
+            if (is_leaf := self.grown.splits.ways[level.nodes] == 0).any():
                 totals += np.bincount(owners[is_leaf], self._as_leaves(level.take(is_leaf))[1], len(totals))
-            if not ways.any():
+            if is_leaf.all():
                 return totals
-            level, owners = self.levels.deal(level.take(ways > 0), self.splits), np.repeat(owners, ways)
+            (level, parents), _ = self.grown.children(self.levels, level.take(~is_leaf))
+            owners = owners[~is_leaf][parents]
