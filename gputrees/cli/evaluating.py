@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from gputrees.cli.delimited import open_source
-from gputrees.cli.known import KnownColumns, as_input, feature_names, wanted_header
+from gputrees.cli.known import KnownColumns, as_input, feature_names, schema_of, wanted_header
 from gputrees.cli.options import Hints
 from gputrees.cli.predicting import load_fitted
 from gputrees.cli.scores import Outcomes, outcomes, rows_of, score_lines
@@ -22,7 +22,7 @@ def evaluate(model_path: Path, path: Path, hints: Hints, dropped: Sequence[str],
     model = load_fitted(model_path)
     if not (is_regressor(model) or (is_classifier(model) and isinstance(model.classes_, np.ndarray))):
         raise ValueError(f"Only a classifier or a regressor of one target can be scored, and {model_path} is neither.")
-    schema, parts, done = model.schema_, [], 0
+    schema, parts, done = schema_of(model), [], 0
     with open_source(path, hints, wanted_header(schema)) as source, working("Scoring") as show:
         dropped, named = find(dropped, source.names), find([target] if target else [], source.names)
         if not named and schema.names is None:

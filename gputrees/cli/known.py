@@ -15,8 +15,31 @@ from gputrees.cli.options import Hints
 from gputrees.cli.sources import Cells, Source, Wanted, find
 from gputrees.cli.spellings import SPELLINGS
 from gputrees.cli.terminal import counted, listed, note
-from gputrees.data.columns import Kind, is_number, read_vector
-from gputrees.data.schema import Feature, Schema
+from gputrees.data.columns import Kind, is_number, label_order, read_vector
+from gputrees.data.schema import EMPTY, Feature, Schema
+
+
+def schema_of(model: Any) -> Schema:
+    """An ensemble of whole models knows only its columns' names. Its members know their kinds."""
+    schema: Schema = model.schema_
+    members = vars(model).get("_members_")
+    if not members:
+        return schema
+    features, places = [EMPTY] * len(schema.features), {name: at for at, name in enumerate(schema.names or ())}
+    drawn = getattr(model, "estimators_features_", [range(len(features))] * len(members))
+    for member, columns in zip(members, drawn, strict=True):
+        if hasattr(member, "schema_"):
+            own = schema_of(member)
+            by_name = own.names is not None and set(own.names) <= set(places)
+            for at, feature in zip(
+                [places[name] for name in own.names or ()] if by_name else columns, own.features, strict=True
+            ):
+                if feature.kind is not Kind.EMPTY and features[at].kind is not Kind.CATEGORY:
+                    features[at] = feature
+                elif feature.categories:
+                    labels = sorted({*features[at].categories, *feature.categories}, key=label_order)
+                    features[at] = Feature(Kind.CATEGORY, tuple(labels))
+    return Schema(schema.names, tuple(features), all_numbers=False)
 
 
 def wanted_header(schema: Schema) -> Wanted:

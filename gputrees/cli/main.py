@@ -55,4 +55,4 @@ def _cause(error: BaseException) -> str:
         return f"{error.filename}: {error.strerror}."
     if hasattr(error, "format_message"):  # a mistake in the arguments
         return str(error.format_message())
-    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, ValueError | TypeError) else f"{type(error).__name__}: {error}"

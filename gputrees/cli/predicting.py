@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from gputrees import load
 from gputrees.cli.delimited import open_source
-from gputrees.cli.known import KnownColumns, as_input, feature_names, wanted_header
+from gputrees.cli.known import KnownColumns, as_input, feature_names, schema_of, wanted_header
 from gputrees.cli.options import Hints
 from gputrees.cli.output import check_destination, write_table
 from gputrees.cli.scores import best_places, places_in
@@ -32,7 +32,7 @@ def predict(model_path: Path, path: Path, hints: Hints, dropped: Sequence[str], 
     model = load_fitted(model_path)
     if proba and not (is_classifier(model) and isinstance(model.classes_, np.ndarray)):
         raise ValueError(f"--proba needs a classifier of one target, but {model_path} is not one.")
-    schema, done = model.schema_, 0
+    schema, done = schema_of(model), 0
     with open_source(path, hints, wanted_header(schema)) as source, working("Predicting") as show:
         names = feature_names(schema, source, find(dropped, source.names), hints.header)
         columns = KnownColumns(source, hints, dict(zip(names, schema.features, strict=True)))

@@ -120,6 +120,18 @@ def test_a_model_from_a_frame_reads_the_frames_csv(command, column, name):
     assert np.array_equal(written()["prediction"], model.predict(frame))
 
 
+@pytest.mark.parametrize("container", [pd.DataFrame, np.asarray])
+@pytest.mark.parametrize("blends", [True, False])
+def test_an_ensemble_of_models_reads_columns_as_its_members_do(command, blends, container):
+    member = gputrees.GradientBoostingRegressor(n_estimators=4, min_samples_leaf=1)
+    blend = gputrees.BlendingRegressor([("a", member), ("b", "drop")], method="uniform")
+    model = blend if blends else gputrees.BaggingRegressor(member, n_estimators=3, max_features=0.6, random_state=0)
+    X = container(FRAME)
+    model.fit(X, np.arange(len(X))).save("m.gtm")
+    assert command("predict m.gtm -o out.csv", save(CLEAN)).status == 0
+    assert np.array_equal(written()["prediction"], model.predict(X))
+
+
 def test_a_model_from_an_array_takes_columns_in_order(command):
     X = np.random.default_rng(0).normal(size=(20, 2))
     expected = boosted(X, X[:, 0]).predict(X)
