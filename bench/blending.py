@@ -1,6 +1,7 @@
 """Compares the default blends with their members on the real tables, by held-out error. Prints Markdown."""
 
 import argparse
+import sys
 import time
 from typing import Any
 
@@ -12,6 +13,7 @@ from bench import tables
 from bench.defaults import TABLES
 
 MEMBERS, METHODS = ["boosting", "forest", "extra_trees"], ["uniform", "linear", "stacking"]
+SLOW = "mnist_5k"  # takes longer than all the others together
 LEAST_PROBABILITY = 1e-6  # a forest may give the true class none
 
 
@@ -54,14 +56,15 @@ def show(title: str, columns: list[str], rows: dict[str, Any], form: str) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=TABLES)
-    parser.add_argument("--rows", type=int, default=3000, help="the most training rows")
+    parser.add_argument("tables", nargs="*", default=[name for name in TABLES if name != SLOW])
+    parser.add_argument("--rows", type=int, default=2000, help="the most training rows")
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--peer", action="store_true", help="also scikit-learn's stacking of the same members")
     options = parser.parse_args()
     fit_all(sampled(options.tables[0], 0, 200), 0, peer=False)  # loads the kernels
     losses, rates, times = {}, {}, {}
     for name in options.tables:
+        print(name, file=sys.stderr)
         found, spent = [], []
         for seed in range(options.splits):
             split = sampled(name, seed, options.rows)

@@ -14,8 +14,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gputrees as gt
 from gputrees_backends.arrays import is_device_array, to_host
+from tests.emulator.tensors import CUDA, Tensor
 from tests.estimators.blending.support import METHODS, Column, blend, each_method, finest, own_members
-from tests.support import classes_of, messy_table, on_gpu
+from tests.storage.files import Opened
+from tests.support import ROOT, classes_of, messy_table, on_gpu
 
 X, SIGNAL = messy_table(200)
 Y, FILLED = classes_of(SIGNAL, 3), np.nan_to_num(X)
@@ -186,3 +188,34 @@ def test_a_foreign_member_needs_pickle(tmp_path):
     with pytest.raises(TypeError, match=r"Ridge\. Use pickle"):
         model.save(tmp_path / "blend")
     assert pickle.loads(pickle.dumps(model)).predict(FILLED).tobytes() == model.predict(FILLED).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("blend-values", lambda fit, array: fit["names"].pop(), "Not every member has its own name"),
+        ("blend-values", lambda fit, array: fit.update(members=["drop"] * 2), "must have members"),
+        ("blend-values", lambda fit, array: fit.update(member_weights=array([0.0, 0.0])), "The weights are wrong"),
+        ("blend-values", lambda fit, array: fit.update(votes=True), "Only classifiers vote"),
+        ("blend-votes", lambda fit, array: fit.update(classes=array([5, 6])), "other classes than the blend"),
+        ("stack-values", lambda fit, array: fit.pop("final"), "Expected weights or a final estimator"),
+        ("stack-values", lambda fit, array: fit["final"].update(intercepts=array([np.nan])), "out of range"),
+        ("stack-classes", lambda fit, array: fit["final"].update(coefficients=array([1.0])), "not the members'"),
+        ("stack-classes", lambda fit, array: fit["final"].update(intercepts=array([1.0])), "not those of the classes"),
+        ("stack-classes", lambda fit, array: fit["final"].update(floors=array([0.0] * 3)), "The floors are wrong"),
+        ("stack-features", lambda fit, array: fit["final"]["$estimator"][0].update(fitted=None), "is not fitted"),
+    ],
+)
+def test_a_file_whose_parts_disagree_is_refused(name, change, message, tmp_path):
+    opened = Opened(ROOT / "tests" / "storage" / "format1" / f"{name}.gputrees")
+    change(opened.fitted, lambda values: opened.entry_for(np.array(values)))
+    with pytest.raises(gt.ModelFileError, match=message):
+        gt.load(opened.write(tmp_path / "changed"))
+
+
+@pytest.mark.emulated
+def test_results_come_back_in_another_librarys_arrays(emulator):
+    model, table = blend("Classifier", "stacking", trees("Classifier"), cv=2), Tensor(X, CUDA)
+    expected, found = clone(model).fit(X, Y), model.fit(table, Tensor(Y, CUDA))
+    for name in ("predict", "predict_proba", "transform"):
+        np.testing.assert_array_equal(getattr(found, name)(table).memory, getattr(expected, name)(X), strict=True)
