@@ -1,5 +1,6 @@
 """Decision trees and tree ensembles that give one model, bit for bit, on CPU and GPU."""
 
+from gputrees.data.batches import Batches
 from gputrees.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gputrees.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gputrees.estimators.blending.estimator import BlendingClassifier, BlendingRegressor
@@ -29,6 +30,7 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "Batches",
     "BlendingClassifier",
     "BlendingRegressor",
     "C45Classifier",

@@ -1,12 +1,17 @@
-"""Turns a lack of memory into an error that gives the sizes and the way out, and itself holds no arrays."""
+"""Knows how much memory there is, and turns a lack of it into an error that gives the sizes and the way out."""
 
 import gc
 import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from traceback import format_tb
 from typing import Any, TypeVar
 
 from gputrees_backends.cuda.runtime import GpuFullError
+from gputrees_backends.protocol import Backend
 
 SMALLER = "fewer rows or columns at a time, a lower max_bins, or smaller trees (max_depth, min_samples_leaf)"
 NOTED_FRAMES = 5
@@ -38,6 +43,34 @@ def releasing(function: Callable[..., Result], /, *arguments: Any, **keywords: A
         f'GPU {gpu.index} is out of memory. {asked}. {_sizes(*gpu.release())}Use device="cpu", or free what other '
         f"libraries hold on the GPU, or use {SMALLER}."
     )
+
+
+@cache
+def _machine_memory() -> int:
+    """A container's limit may be below the machine's."""
+    sizes = [sys.maxsize]
+    if hasattr(os, "sysconf"):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, ValueError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes)
+
+
+def host_memory() -> int:
+    stated = os.environ.get("GPUTREES_MEMORY_GB")
+    return int(float(stated) * 1e9) if stated else _machine_memory()
+
+
+def reserve(backend: Backend, needs: dict[str, int], way_out: str) -> None:
+    """Refuse what cannot fit. Otherwise shrink the backend's budgets to what the `needs`, in bytes, leave."""
+    if (spare := backend.memory - sum(needs.values())) < 0:
+        parts = ", ".join(f"{size / 1e9:.3g} GB for {what}" for what, size in needs.items())
+        raise OutOfMemoryError(
+            f"This fit needs at least {sum(needs.values()) / 1e9:.3g} GB ({parts}), but {backend.name} has "
+            f"{backend.memory / 1e9:.3g} GB. {way_out}"
+        )
+    backend.histogram_bytes = min(backend.histogram_bytes, spare // 4)
+    backend.batch_bytes = min(backend.batch_bytes, spare // 2)
 
 
 def _sizes(free: int, total: int) -> str:

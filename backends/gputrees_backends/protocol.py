@@ -80,7 +80,7 @@ class Routing(NamedTuple):
 class Bins(NamedTuple):
     """A binned table."""
 
-    by_column: Array  # (features, rows) of uint8, uint16 or uint32
+    by_column: Array  # (features, rows) of uint8, uint16 or uint32, with any strides
     by_row: Array  # the same codes as `Backend.group_rows` lays them out; None until histograms need them
     columns: Array  # (features, COLUMN_FIELDS)
     cell_count: int  # cells in one histogram
@@ -128,6 +128,10 @@ class Backend(Protocol):
     wide_teams: int
     narrow_team_rows: int
 
+    @property
+    def memory(self) -> int:
+        """All the bytes that this process may use on the device."""
+
     def activate(self) -> AbstractContextManager[object]:
         """Return the context in which all the other operations must run."""
 
@@ -166,6 +170,12 @@ class Backend(Protocol):
 
     def group_rows(self, by_column: Array) -> Array:
         """Return a copy of the codes in the layout from which this device builds histograms."""
+
+    def row_width(self, feature_count: int, code_size: int) -> int:
+        """Return the codes to which a row must be padded for `as_groups`."""
+
+    def as_groups(self, padded: Array, feature_count: int) -> Array:
+        """Return a view of (rows, `row_width`) codes that serves as those of `group_rows` do."""
 
     def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
         """Fill the batch's weighted statistics, and raise its peaks to theirs."""
@@ -209,5 +219,5 @@ class Backend(Protocol):
     def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
         """Add to scores[output, row] the leaves that codes[:, row] reaches, tree by tree.
 
-        `scores` may be a slice of a longer table's rows.
+        `codes` may have any strides, and `scores` may be a slice of a longer table's rows.
         """

@@ -1,13 +1,14 @@
 """Bins a table on the device. It goes there a block at a time, so that only its codes stay."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gputrees.data.codes import SparseCodes, encode_sparse
+from gputrees.data.codes import RowCodes, SparseCodes, encode_sparse
 from gputrees.data.edges import BIN_CODES, SORT_KEYS, STRAY, place_edges
+from gputrees.data.shares import Share, gathered, unite
 from gputrees.data.tables import Table
 from gputrees.numerics.hashing import GOLDEN
 from gputrees_backends import layout
@@ -19,7 +20,7 @@ SAMPLE_ROWS_PER_BIN = 16
 
 @dataclass(frozen=True)
 class BinnedTable:
-    bins: Bins  # its `by_column` may be `SparseCodes`
+    bins: Bins  # its `by_column` may be `SparseCodes` or `RowCodes`
     edges: Array  # on the device
     bin_counts: HostArray
     most_categories: int  # of any feature; 0 if all are numeric
@@ -63,14 +64,21 @@ class DenseBinner:
         for feature in features.tolist():
             self.place_edges(slice(0, self.table.row_count), self.table.row_count, range(feature, feature + 1))
 
-    def encode(self) -> Array:
+    def encode(self, lean: bool) -> Array:
         backend, table = self.backend, self.table
         highest_code = backend.download(self.columns)[:, layout.BIN_COUNT].max() - 1
-        dtype = getattr(backend.xp, np.min_scalar_type(highest_code).name)
-        codes = backend.xp.empty((table.column_count, table.row_count), dtype=dtype, device=backend.device)
+        xp, narrowest, width = backend.xp, np.min_scalar_type(highest_code), table.column_count
+        typed = {"dtype": getattr(xp, narrowest.name), "device": backend.device}
+        if not lean:
+            codes = xp.empty((width, table.held_count), **typed)
+            for rows, block in table.blocks(backend):
+                backend.encode(BIN_CODES, block, self.columns, self.edges, codes[:, rows])
+            return codes
+        padded = xp.zeros((table.held_count, backend.row_width(width, narrowest.itemsize)), **typed)
         for rows, block in table.blocks(backend):
-            backend.encode(BIN_CODES, block, self.columns, self.edges, codes[:, rows])
-        return codes
+            backend.encode(BIN_CODES, block, self.columns, self.edges, codes := xp.empty(block.shape[::-1], **typed))
+            padded[rows, :width] = codes.T
+        return RowCodes(padded, width)
 
 
 class SparseBinner(DenseBinner):
@@ -98,24 +106,46 @@ class SparseBinner(DenseBinner):
         described[features] = backend.download(columns)
         self.columns = backend.receive(described)
 
-    def encode(self) -> Array:
+    def encode(self, lean: bool) -> Array:
         return encode_sparse(self.backend, self.table.entries(), self.columns, self.edges, keyed=False)
 
 
 def bin_table(backend: Backend, table: Table, category_counts: HostArray, max_bins: int | None) -> BinnedTable:
-    """Bin `table`, whose feature f has category_counts[f] categories, or is numeric if that is zero."""
+    """Bin `table`, whose feature f has category_counts[f] categories, or is numeric if that is zero.
+
+    Every machine gets every row.
+    """
+    binned = bin_held_rows(backend, table, category_counts, max_bins, lean=False)
+    if table.share is None:
+        return binned
+    return replace(binned, bins=binned.bins._replace(by_column=_all_rows(backend, table.share, binned.bins.by_column)))
+
+
+def _all_rows(backend: Backend, share: Share, codes: Array) -> Array:
+    parts = gathered(share.peers, [(share.own, backend.download(codes))])
+    whole = np.empty((codes.shape[0], share.total), parts[0][1].dtype)
+    for rows, part in parts:
+        whole[:, rows] = part
+    return backend.receive(whole)
+
+
+def bin_held_rows(
+    backend: Backend, table: Table, category_counts: HostArray, max_bins: int | None, lean: bool
+) -> BinnedTable:
+    """The same, but rows stay where they are. If `lean`, dense codes are `RowCodes`."""
     most_bins = min(max_bins or table.row_count, table.row_count)
     binner = (DenseBinner if table.entries() is None else SparseBinner)(backend, table, category_counts, most_bins)
     size = min(table.row_count, max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * most_bins))
     sample = sample_rows(table.row_count, size) if table.row_count > size else slice(0, size)
     binner.place_edges(sample, size, range(table.column_count))
-    codes = binner.encode()
+    codes = binner.encode(lean)
+    unite(table.share, backend, binner.columns, np.maximum)
 
     # A column that only looked exact, because the sample missed a rare value, is judged again on every row.
     if len(strays := np.flatnonzero(backend.download(binner.columns)[:, STRAY])):
         del codes
         binner.judge_again(strays)
-        codes = binner.encode()
+        codes = binner.encode(lean)
 
     described = backend.download(binner.columns).copy()
     bin_counts = described[:, layout.BIN_COUNT].copy()
@@ -150,7 +180,7 @@ def order_keys(backend: Backend, table: Table, category_counts: HostArray) -> Ar
     """Return those codes for the whole table."""
     if (entries := table.entries()) is not None:
         return _sparse_keys(backend, entries)
-    keys = backend.xp.empty((table.column_count, table.row_count), dtype=backend.xp.int64, device=backend.device)
+    keys = backend.xp.empty((table.column_count, table.held_count), dtype=backend.xp.int64, device=backend.device)
     for rows, block in keyed_blocks(backend, table, category_counts):
         keys[:, rows] = block
     return keys

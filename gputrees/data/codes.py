@@ -1,4 +1,4 @@
-"""A table of codes is a (features, rows) array, or `SparseCodes`. Formulas read either through a `Reader`."""
+"""A table of codes is a (features, rows) array, `SparseCodes` or `RowCodes`. A `Reader` serves the first two."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -85,7 +85,29 @@ def encode_sparse(backend: Backend, matrix: Any, columns: Array, edges: Array, k
     return SparseCodes(backend, csr_array(entries, shape=matrix.shape), zeros, keyed)
 
 
+class RowCodes(NamedTuple):
+    """Boosting's lean layout: one copy, row by row, serves both its histograms and its splits."""
+
+    padded: Array  # (rows, `Backend.row_width`)
+    feature_count: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.feature_count, self.padded.shape[0]
+
+    @property
+    def dtype(self) -> Any:
+        return self.padded.dtype
+
+
+def by_feature(codes: Array) -> Array:
+    """Return dense codes as (features, rows), with any strides."""
+    return codes.padded[:, : codes.feature_count].T if isinstance(codes, RowCodes) else codes
+
+
 def take_rows(backend: Backend, codes: Array, rows: HostArray) -> Array:
+    if isinstance(codes, RowCodes):
+        return codes._replace(padded=backend.xp.take(codes.padded, backend.receive(rows), axis=0))
     if isinstance(codes, SparseCodes):
         return replace(codes, matrix=codes.matrix[rows])
     return backend.xp.take(codes, backend.receive(rows), axis=1)

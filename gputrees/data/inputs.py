@@ -9,6 +9,7 @@ import numpy as np
 from array_api_compat import array_namespace
 from scipy.sparse import issparse
 
+from gputrees.data.batches import Stream
 from gputrees.data.columns import EXACT_INTEGERS, Column, has_wide_integers, read_series, read_vector
 from gputrees_backends.arrays import is_device_array, to_host
 from gputrees_backends.foreign import borrow
@@ -19,7 +20,7 @@ from gputrees_backends.protocol import Array, HostArray
 class Input:
     """A user's X."""
 
-    source: Any  # a narwhals frame, a structured array, a SciPy CSR matrix, or a dense one on the host or on a GPU
+    source: Any  # a narwhals frame, a structured array, a `Stream`, a SciPy CSR matrix, or a dense one anywhere
     names: tuple[Hashable, ...] | None
     row_count: int
     column_count: int
@@ -83,6 +84,8 @@ def _as_records(X: Any) -> HostArray | None:
 def read_input(X: Any) -> Input:
     """Check the shape of X."""
     if type(X) is not np.ndarray:
+        if isinstance(X, Stream):
+            return Input(X, X.names, *X.shape)
         frame = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame. Collect it first.")

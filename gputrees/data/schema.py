@@ -136,7 +136,7 @@ def learn_schema(data: Input, kept: HostArray | None, categorical_features: Any)
     """Return the schema of the `kept` rows (None for all), and their table."""
     if data.column_count > MOST_COLUMNS:
         raise ValueError(f"X has {data.column_count} columns, over the limit of {MOST_COLUMNS}.")
-    categorical = _categorical_positions(data, categorical_features)
+    categorical = categorical_positions(data, categorical_features)
     if issparse(data.source):
         return _learn_sparse(data, kept, categorical)
     if not categorical and (matrix := data.numeric_matrix()) is not None and not has_wide_integers(matrix):
@@ -166,10 +166,10 @@ def _learn_feature(column: Column, kept: HostArray | None, categorical: bool, na
     if isinstance(column, Labels) and not (categorical or column.declared):
         column = column.as_numbers() or _without_unfitted(column, kept).as_numbers() or column
     if isinstance(column, Numbers) and not categorical:
-        feature = Feature(column.kind, origin=_origin(_fitted(column, kept), name))
+        feature = Feature(column.kind, origin=origin_of(_fitted(column, kept), name))
         return feature, column.counted_from(feature.origin)
     labels = column.as_labels().as_categories()
-    categories = _categories(_fitted(labels, kept), name)
+    categories = categories_of(labels.distinct, _fitted(labels, kept).counts(), name)
     if not categories:
         return EMPTY, EMPTY.encode(column, name)
     feature = Feature(Kind.CATEGORY, categories)
@@ -185,7 +185,7 @@ def _without_unfitted(labels: Labels, kept: HostArray | None) -> Labels:
     return labels if kept is None else labels.only(labels.take(kept).counts() > 0)
 
 
-def _origin(numbers: Numbers, name: str) -> float:
+def origin_of(numbers: Numbers, name: str) -> float:
     """Return a value from which to count, so that floats separate as many neighbours as they can."""
     merged = numbers.merged(0.0)
     if not len(merged):
@@ -197,9 +197,8 @@ def _origin(numbers: Numbers, name: str) -> float:
     return origin if still_merged < len(merged) else 0.0
 
 
-def _categories(labels: Labels, name: str) -> tuple[Any, ...]:
+def categories_of(distinct: list[Any], counts: HostArray, name: str) -> tuple[Any, ...]:
     """If there are too many, those of one row go first: they say nothing of any other row."""
-    counts = labels.counts()
     places = np.flatnonzero(counts > (np.count_nonzero(counts) > MOST_CATEGORIES))
     if (common := np.count_nonzero(counts >= COMMON_ROWS)) > MOST_CATEGORIES:
         raise ValueError(
@@ -209,12 +208,12 @@ def _categories(labels: Labels, name: str) -> tuple[Any, ...]:
     if len(places) > MOST_CATEGORIES:
         message = f"{name} has {len(places)} repeated categories, over the limit of {MOST_CATEGORIES}."
         warnings.warn(f"{message} The rarest count as missing.", stacklevel=2)
-    ordered = sorted(places.tolist(), key=lambda place: label_order(labels.distinct[place]))
+    ordered = sorted(places.tolist(), key=lambda place: label_order(distinct[place]))
     commonest = np.sort(np.argsort(-counts[ordered], kind="stable")[:MOST_CATEGORIES])
-    return tuple(labels.distinct[ordered[rank]] for rank in commonest.tolist())
+    return tuple(distinct[ordered[rank]] for rank in commonest.tolist())
 
 
-def _categorical_positions(data: Input, chosen: Any) -> set[int]:
+def categorical_positions(data: Input, chosen: Any) -> set[int]:
     if chosen is None or isinstance(chosen, str):
         return set()
     chosen = list(chosen)

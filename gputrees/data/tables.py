@@ -1,5 +1,6 @@
 """Tables of numbers, read a block at a time so that the input is never copied whole."""
 
+import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
+from gputrees.data.shares import Share
 from gputrees_backends.arrays import activate_holder, is_device_array, move_beside
 from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 # With a smaller share of its cells stored, a sparse table is quicker and leaner to work on by its entries.
 MOST_THIN_SHARE = 0.05
+MAPPED_CELLS = 1 << 24  # of a file, that are in memory at a time
 
 
 class Table(ABC):
@@ -20,6 +23,13 @@ class Table(ABC):
 
     row_count: int
     column_count: int
+    is_streamed = False  # its rows are not in memory
+    share: Share | None = None
+
+    @property
+    def held_count(self) -> int:
+        """How many rows this machine has, and so `blocks` yields."""
+        return self.row_count if self.share is None else len(self.share.own)
 
     @abstractmethod
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
@@ -39,6 +49,14 @@ class Table(ABC):
             yield rows, self.read(backend, rows, slice(0, self.column_count))
 
 
+def _mapping_under(matrix: Array) -> Any:
+    """Return the mapping of a large file, unless letting go of its pages would lose changes."""
+    while isinstance(getattr(matrix, "base", None), np.ndarray):
+        matrix = matrix.base
+    is_shared = isinstance(matrix, np.memmap) and matrix.mode != "c" and matrix.size > MAPPED_CELLS
+    return matrix.base if is_shared and hasattr(matrix.base, "madvise") else None
+
+
 class MatrixTable(Table):
     """The `kept` rows, or all, of a numeric matrix on the host or on a GPU."""
 
@@ -46,11 +64,22 @@ class MatrixTable(Table):
         self.matrix, self.kept = matrix, kept
         self.row_count = matrix.shape[0] if kept is None else len(kept)
         self.column_count = matrix.shape[1]
+        self.mapping = _mapping_under(matrix)
+        self.is_streamed = self.mapping is not None
+
+    def _fetch(self, rows: slice | HostArray, features: slice) -> HostArray:
+        """Copy a run at a time from a mapped file, and let go of its pages."""
+        numbers = np.arange(*rows.indices(len(self.matrix))) if isinstance(rows, slice) else rows
+        parts, height = [], max(1, MAPPED_CELLS // self.column_count)
+        for run in np.split(numbers, np.flatnonzero(np.diff(numbers // height)) + 1):
+            parts.append(self.matrix[run, features])
+            self.mapping.madvise(mmap.MADV_DONTNEED)
+        return np.concatenate(parts)
 
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
         rows = rows if self.kept is None else self.kept[rows]
         if not is_device_array(self.matrix):
-            block = self.matrix[rows, features]
+            block = self._fetch(rows, features) if self.is_streamed else self.matrix[rows, features]
             return backend.receive(np.require(block, np.float32 if block.dtype == np.float32 else np.float64, "A"))
         xp = array_namespace(self.matrix)
         with activate_holder(self.matrix):

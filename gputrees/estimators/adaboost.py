@@ -15,7 +15,8 @@ from sklearn.utils.validation import has_fit_parameter
 from gputrees.data.binning import bin_table
 from gputrees.data.inputs import read_input
 from gputrees.data.outputs import Outputs, read_labels, read_values
-from gputrees.data.schema import NUMBER, Schema, learn_schema
+from gputrees.data.schema import NUMBER, Schema
+from gputrees.data.streams import learn_table
 from gputrees.data.targets import read_weights
 from gputrees.estimators.base import TreeEstimator, derived, labels_beside, parameters
 from gputrees.estimators.boosting.adaptive import (
@@ -30,6 +31,7 @@ from gputrees.estimators.boundary import score_of
 from gputrees.estimators.cart import attributes_of
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputrees.estimators.docstrings import with_shared_sections
+from gputrees.estimators.footprint import plan_trees
 from gputrees.estimators.members import OnDemand, answers_of, in_fitted_order, select, tree_of
 from gputrees.estimators.parameters import FLAG, Accepts, any_of, check_parameters, exactly
 from gputrees.estimators.progress import rounds_with_progress
@@ -103,8 +105,9 @@ class AdaBoost(Fitted):
         with backend.activate(), closing(rounds_with_progress(int(self.n_estimators), self.verbose)) as rounds:
             if own_trees:
                 check_parameters(template.get_params(deep=False), template._own_parameters)
-                schema, table = learn_schema(data, outputs.weights.kept, template.categorical_features)
+                schema, table = learn_table(data, outputs.weights.kept, template.categorical_features)
                 plan = replace(template._plan(table.row_count, schema, outputs), seed=seed)
+                plan_trees(backend, table, schema, template.max_bins)
                 binned = bin_table(backend, table, schema.category_counts, template.max_bins and int(template.max_bins))
                 members = OwnTrees(backend, binned, template._task(outputs), plan, resample)
             else:

@@ -12,6 +12,7 @@ from typing import Any
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
+from gputrees.estimators.in_parts import call_in_parts, is_in_parts
 from gputrees_backends.arrays import is_device_array, to_host
 from gputrees_backends.foreign import borrow, hand_back
 from gputrees_backends.memory import releasing
@@ -44,6 +45,8 @@ def score_of(estimator: Any, predicted: Array, y: Any, sample_weight: Any) -> fl
 def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def guarded(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        if is_in_parts(X):
+            return releasing(call_in_parts, method, self, X, *arguments, **keywords)
         own = borrow(X)
         result = releasing(method, self, own, *arguments, **keywords)
         if type(result) is GeneratorType:

@@ -12,11 +12,14 @@ from gputrees.data.binning import BinnedTable, bin_table
 from gputrees.data.class_limits import check_class_rows
 from gputrees.data.inputs import Input, read_input
 from gputrees.data.outputs import Outputs, read_labels, read_values
-from gputrees.data.schema import Schema, learn_schema
+from gputrees.data.schema import Schema
+from gputrees.data.shares import Peers, gathered
+from gputrees.data.streams import learn_table
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights, read_weights
 from gputrees.estimators.base import TreeEstimator, derived, labels_beside, parameters
 from gputrees.estimators.constraints import read_constraints
+from gputrees.estimators.footprint import plan_trees
 from gputrees.estimators.members import select
 from gputrees.estimators.parameters import resolve_settings
 from gputrees.estimators.progress import rounds_with_progress
@@ -63,6 +66,7 @@ class Fit(NamedTuple):
     task: Task
     plan: Plan
     schema: Schema
+    peers: Peers | None  # among whom the trees are shared out
 
 
 class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
@@ -88,7 +92,7 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _read_table(self, data: Input, kept: HostArray | None) -> tuple[Schema, Table]:
-        return learn_schema(data, kept, self._template().categorical_features)
+        return learn_table(data, kept, self._template().categorical_features)
 
     def _learned(self, fit: Fit, grown: list[Trees], row_count: int) -> dict[str, Any]:
         """Return the fitted attributes that come from the trees."""
@@ -116,11 +120,14 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
         outputs = self._read_outputs(y, data.row_count, read_weights(sample_weight, data.row_count))
         schema, table = self._read_table(data, outputs.weights.kept)
         task, plan = self._task(outputs), self._plan(table.row_count, schema, outputs)
+        plan_trees(backend, table, schema, max_bins)
         with backend.activate():
             binned = bin_table(backend, table, schema.category_counts, max_bins and int(max_bins))
+            fit = Fit(backend, binned, outputs, task, plan, schema, table.share.peers if table.share else None)
             del table  # a frame's converted columns are no longer needed
-            fit = Fit(backend, binned, outputs, task, plan, schema)
-            learned = self._learned(fit, self._grow(fit, wanted), data.row_count)
+            learned = self._learned(
+                fit, gathered(fit.peers, self._grow(fit, _own_part(wanted, fit.peers))), data.row_count
+            )
         self._commit(schema, backend, **learned, **attributes_of(outputs))
         return self
 
@@ -175,6 +182,14 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
         backend, table = self._read_for_prediction(X, len(self.trees_) * min(self.trees_.depth, TYPICAL_DEPTH))
         with backend.activate():
             return move_beside(leaves_reached(backend, self._predictor(), table), X)
+
+
+def _own_part(trees: range, peers: Peers | None) -> range:
+    return (
+        trees
+        if peers is None
+        else trees[len(trees) * peers.rank // peers.count : len(trees) * (peers.rank + 1) // peers.count]
+    )
 
 
 def attributes_of(outputs: Outputs) -> dict[str, Any]:

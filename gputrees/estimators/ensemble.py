@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from gputrees.data.inputs import Input
 from gputrees.data.outputs import Outputs
 from gputrees.data.schema import Schema
+from gputrees.data.streams import read_table
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights
 from gputrees.estimators.base import MOST_ROWS, parameters
@@ -89,7 +90,7 @@ class Ensemble(Cart):
     def _read_table(self, data: Input, kept: HostArray | None) -> tuple[Schema, Table]:
         if not self._kept_stages():
             return super()._read_table(data, kept)
-        return self.schema_, self.schema_.read(data, type(self).__name__, kept)
+        return self.schema_, read_table(self.schema_, data, type(self).__name__, kept)
 
     def _with_stage(self, outputs: Outputs, sampling: Sampling, seed: int) -> list[Stage]:
         """Return the stages so far, and this fit's."""

@@ -132,7 +132,7 @@ class GradientBoostingRegressor(RegressorMixin, MultiOutputMixin, Supervised):  
         return int(max(learned["n_outputs_"], len(learned["_levels_"])))
 
     def _loss(self, read: Read) -> Loss:
-        targets, weights, offsets, _ = read.rows
+        targets, weights, offsets, *_ = read.rows
         if callable(self.loss):
             return custom(self.loss, len(targets))
         if power := self._power():

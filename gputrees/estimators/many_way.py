@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from gputrees.data.binning import bin_table
 from gputrees.data.declared import declared_levels, with_declared_levels
 from gputrees.data.outputs import read_labels
-from gputrees.data.schema import learn_schema
+from gputrees.data.streams import learn_table
 from gputrees.data.targets import read_weights
 from gputrees.estimators.base import TreeEstimator, derived, labels_beside, parameters
 from gputrees.estimators.cart import TYPICAL_DEPTH, attributes_of
@@ -74,7 +74,9 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         given = read_weights(sample_weight, data.row_count)
         outputs = read_labels(y, data.row_count, given, False, None, None, all_classes=True, boosted=False)
         learned, kept = attributes_of(outputs), outputs.weights.kept
-        schema, table = learn_schema(data, kept, self.categorical_features)
+        schema, table = learn_table(data, kept, self.categorical_features)
+        if table.is_streamed and data.names is not None:
+            raise TypeError(f"{type(self).__name__} needs a frame in memory, not in batches or on Dask.")
         if (declared := with_declared_levels(schema, data)) is not schema:
             schema, table = declared, declared.read(data, type(self).__name__, kept)
         classes = learned["classes_"].tolist()

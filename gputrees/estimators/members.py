@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from gputrees.data.batches import Stream
 from gputrees.data.inputs import Input, read_input
 from gputrees.data.schema import Schema
 from gputrees_backends.arrays import activate_holder, move_beside, to_host
@@ -51,6 +52,8 @@ def in_fitted_order(data: Input, schema: Schema, reader: str) -> Input:
 def select(data: Input, rows: HostArray | None, features: HostArray | None) -> Any:
     """Return part of X, as the same kind of frame or array. None is all."""
     part = data.source
+    if isinstance(part, Stream):
+        raise TypeError("Members that are fitted one by one need X in memory, not in batches or on Dask.")
     if data.names is not None and isinstance(part, np.ndarray):  # a structured array
         part = part if rows is None else part[rows]
         if features is None:

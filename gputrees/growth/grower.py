@@ -36,11 +36,14 @@ class Grown(NamedTuple):
 
 
 class Grower:
-    """Grows batches of trees, in a table that starts with room for `capacity` nodes."""
+    """Grows batches of trees, in a table that starts with room for `capacity` nodes.
 
-    def __init__(self, backend: Backend, row_count: int, settings: Settings, capacity: int) -> None:
+    `all_rows` counts those of other machines too.
+    """
+
+    def __init__(self, backend: Backend, row_count: int, settings: Settings, capacity: int, all_rows: int = 0) -> None:
         self.backend, self.row_count, self.leaf_budget = backend, row_count, settings.max_leaf_nodes
-        self.deepest = settings.deepest(row_count)
+        self.deepest = settings.deepest(all_rows or row_count)
         self.nodes = self._integers(capacity, layout.NODE_FIELDS)
 
     def grow(self, search: Search, tree_count: int, key: int, first_tree: int = 0) -> Grown:

@@ -6,8 +6,10 @@ from gputrees.growth.fields import (
     FEATURE_COUNT,
     FEATURES_DRAWN,
     FEATURES_PER_TREE,
+    GROUP_WORDS,
     KEY,
     LEAST_SPLIT_ROWS,
+    RULE_FIELDS,
     SAMPLE_BOUND,
     UP,
 )
@@ -34,6 +36,11 @@ def may_split(mass: int, rules: Ints) -> bool:
 
 def in_sample(sample_key: int, row: int, rules: Ints) -> bool:
     return rules[SAMPLE_BOUND] == 1 << UNIFORM_BITS or uniform(sample_key, row) < rules[SAMPLE_BOUND]
+
+
+def in_spread_sample(sample_key: int, row: int, rules: Ints) -> bool:
+    """The rules end with the number, in the whole table, of each row that this machine holds."""
+    return in_sample(sample_key, rules[RULE_FIELDS + rules[FEATURE_COUNT] * (1 + rules[GROUP_WORDS]) + row], rules)
 
 
 def considers(node: Ints, feature: int, rules: Ints) -> bool:

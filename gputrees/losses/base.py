@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from gputrees.data.shares import Share
 from gputrees.numerics.elementary import INFINITY
 from gputrees_backends.formulas import Floats
 from gputrees_backends.protocol import Array, Backend, Batch, Objective, Scored
@@ -19,11 +20,12 @@ class Derivatives(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Rows on the device."""
+    """Rows on the device: with a `share`, this machine's."""
 
     rows: Scored
     weight: float  # of them all
     queries: Any = None  # in ranking
+    share: Share | None = None
 
 
 def uncoupled(scores: Floats, step: int, outputs: int) -> float:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gputrees.data.shares import unite
 from gputrees.losses.base import Loss, Sample
 from gputrees.numerics.elementary import bit_length, exponent_above, safe_scale
 from gputrees_backends.formulas import Ints, IntTable, bits_float, fetch_add, past
@@ -16,11 +17,11 @@ def _scale(peak_bits: int, row_count: int) -> float:
     return safe_scale(62 - bit_length(row_count) - exponent_above(bits_float(peak_bits)))
 
 
-def add_run(task: int, statistics: Ints, row_count: int, runs: int, tallies: IntTable) -> None:
+def add_run(task: int, statistics: Ints, row_count: int, runs: int, all_rows: int, tallies: IntTable) -> None:
     own = tallies[task // runs]
     cells = past(statistics, 2 * (task // runs) * row_count)
-    value_scale = _scale(own[VALUE_PEAK], row_count)
-    mass_scale = _scale(own[MASS_PEAK], row_count)
+    value_scale = _scale(own[VALUE_PEAK], all_rows)
+    mass_scale = _scale(own[MASS_PEAK], all_rows)
     value = 0
     mass = 0
     for row in range(task % runs * RUN, min((task % runs + 1) * RUN, row_count)):
@@ -45,16 +46,26 @@ class Meter:
     def _sums(self) -> list[tuple[float, float]]:
         backend, (statistics, tallies, *_) = self.backend, self.batch
         outputs, row_count, _ = statistics.shape
-        runs = -(-row_count // RUN)
+        runs, share = -(-row_count // RUN), self.sample.share
+        all_rows = share.total if share else row_count
+        unite(share, backend, tallies, np.maximum)
         backend.each(
-            add_run, outputs * runs, backend.xp.reshape(statistics, (-1,)), row_count, runs, tallies, cost=RUN // 2
+            add_run,
+            outputs * runs,
+            backend.xp.reshape(statistics, (-1,)),
+            row_count,
+            runs,
+            all_rows,
+            tallies,
+            cost=RUN // 2,
         )
+        unite(share, backend, tallies[:, FIRST_TALLY:])
         found = backend.download(tallies).tolist()
         tallies[...] = 0
         return [
             (
-                own[FIRST_TALLY] / _scale(own[VALUE_PEAK], row_count),
-                own[FIRST_TALLY + 1] / _scale(own[MASS_PEAK], row_count),
+                own[FIRST_TALLY] / _scale(own[VALUE_PEAK], all_rows),
+                own[FIRST_TALLY + 1] / _scale(own[MASS_PEAK], all_rows),
             )
             for own in found
         ]

@@ -6,7 +6,7 @@ on one of its entries. So the spines' nodes are listed by feature, and a row sta
 
 from typing import NamedTuple
 
-from gputrees.data.codes import SparseCodes, first_pair, sparse_code, zero_code
+from gputrees.data.codes import SparseCodes, by_feature, first_pair, sparse_code, zero_code
 from gputrees.model.routing import above_bound, child_of, feature_of
 from gputrees_backends.formulas import Floats, FloatTable, Ints, fetch_add, past
 from gputrees_backends.formulas.variants import variant
@@ -86,7 +86,7 @@ def walk_from_turns(at: int, first_row: int, walker: Walker, spines: Spines, roo
 def add_trees(backend: Backend, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
     """As `Backend.add_trees`, but the codes may be sparse. Those have no categories, and need all of `scores`."""
     if not isinstance(codes, SparseCodes):
-        backend.add_trees(routing, walk, codes, scores)
+        backend.add_trees(routing, walk, by_feature(codes), scores)
         return
     xp, swap, trees = backend.xp, (above_bound, routing.goes_right), walk.roots.shape[0]
     (feature_count, row_count), outputs = codes.shape, scores.shape[0]

@@ -18,7 +18,7 @@ ARRAY = type(strict.empty(0))
 SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}  # as CuPy passes them
 FAULTS = {1: "a warp's lanes did not all reach the same warp operation", 2: "a block did not all reach a barrier"}
 # These kernels are told their tables' strides.
-STRIDED_KERNELS = {"encode", "add_trees"}
+STRIDED_KERNELS = {"encode", "add_trees", "partition"}
 FREE_FUNCTIONS = {"empty", "isdtype", "matrix_transpose", "reshape"}
 HOST_READS = {"nonzero", "__bool__", "__int__", "__float__", "__index__"}
 OPERATORS = [

@@ -15,6 +15,7 @@ from gputrees_backends.cpu.kernels.histograms import GROUP, STRIDE, build_histog
 from gputrees_backends.cpu.kernels.partition import partition
 from gputrees_backends.cpu.kernels.walk import ROWS as WALKED_ROWS
 from gputrees_backends.cpu.kernels.walk import add_trees
+from gputrees_backends.memory import host_memory
 from gputrees_backends.protocol import (
     Array,
     Batch,
@@ -69,6 +70,10 @@ class CpuBackend:
         self.threads = self.narrow_teams = self.wide_teams = threads.thread_count(n_jobs)
         self._buffers = np.empty((0, 0), np.int64)
 
+    @property
+    def memory(self) -> int:
+        return host_memory()
+
     def _run(self, kernel: Any, work: float, *arguments: Any) -> None:
         threads.run(kernel, threads.threads_for(work, self.threads), *arguments, work=work)
 
@@ -112,6 +117,14 @@ class CpuBackend:
         by_row = np.empty((groups, row_count, tasks.pieces(feature_count, groups)), by_column.dtype)
         self._run(_compiled(binning.group_rows), by_column.size, by_column, by_row)
         return by_row
+
+    def row_width(self, feature_count: int, code_size: int) -> int:
+        groups = tasks.pieces(feature_count, GROUP)
+        return groups * tasks.pieces(feature_count, groups)
+
+    def as_groups(self, padded: Array, feature_count: int) -> Array:
+        groups = tasks.pieces(feature_count, GROUP)
+        return padded.reshape(len(padded), groups, padded.shape[1] // groups).transpose(1, 0, 2)
 
     def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
         scores, targets, weights = rows

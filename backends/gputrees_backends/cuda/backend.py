@@ -85,7 +85,7 @@ class CudaBackend:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.xp, self.device = gpu, gpu.xp, gpu.device
         self.name = f"cuda:{gpu.index}"
-        self.histogram_bytes, self.batch_bytes = gpu.memory // 8, gpu.memory // 2
+        self.memory, self.histogram_bytes, self.batch_bytes = gpu.memory, gpu.memory // 8, gpu.memory // 2
         self.wide_teams = TEAM_BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors
         self.narrow_teams = self.wide_teams * THREADS // WARP
         self._elements = {getattr(gpu.xp, name): element for name, element in ELEMENTS.items()}
@@ -95,7 +95,8 @@ class CudaBackend:
         return next(element for dtype, element in self._elements.items() if array.dtype == dtype)
 
     def _launch(self, kernel: Any, blocks: int, *arguments: Any) -> None:
-        self.gpu.launch(kernel, blocks, THREADS, 0, arguments)
+        if blocks:
+            self.gpu.launch(kernel, blocks, THREADS, 0, arguments)
 
     def _launch_warps(self, kernel: Any, warps: int, *arguments: Any) -> None:
         self._launch(kernel, _pieces(warps * WARP, THREADS), *arguments)
@@ -153,6 +154,13 @@ class CudaBackend:
         self._launch(kernel, _pieces(row_count, THREADS) * words, by_column, row_count, feature_count, by_row)
         return by_row
 
+    def row_width(self, feature_count: int, code_size: int) -> int:
+        return _pieces(feature_count * code_size, sources.WORD_BYTES) * sources.WORD_BYTES // code_size
+
+    def as_groups(self, padded: Array, feature_count: int) -> Array:
+        per_word = sources.WORD_BYTES // self._element(padded)[1]
+        return self.xp.reshape(padded, (padded.shape[0], padded.shape[1] // per_word, per_word))
+
     def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
         scores, targets, weights = rows
         targeting = targets, scores.shape[1] * (targets.shape[0] > 1), constants
@@ -184,6 +192,8 @@ class CudaBackend:
         clear = _kernel(self.gpu, "histograms", "clear_histograms", Code=code)
         self._launch(clear, node_count * _pieces(bins.cell_count, THREADS), nodes, bins.cell_count, histograms)
         row_count, words, _ = bins.by_row.shape
+        if not row_count:
+            return
         wanted = HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR * self.gpu.multiprocessors
         # With many words, tiles still stay short enough that blocks sharing a row's sectors find them in cache.
         tile = min(16 * LEAST_TILE, max(LEAST_TILE, _pieces(rows.shape[0] * words, wanted)))
@@ -222,7 +232,7 @@ class CudaBackend:
         self._launch_warps(
             _kernel(self.gpu, "partition", "partition", routing, Code=self._element(bins.by_column)[0]),
             _pieces(rows.shape[0], span),
-            *(bins.by_column, bins.by_column.shape[1], *fork, fork.split.shape[0], sets, rows, span, target),
+            *(bins.by_column, *self.gpu.strides(bins.by_column), *fork, fork.split.shape[0], sets, rows, span, target),
         )
 
     def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
@@ -231,5 +241,5 @@ class CudaBackend:
             _kernel(self.gpu, "walk", "add_trees", routing, Code=self._element(codes)[0]),
             _pieces(row_count, THREADS) * outputs,
             *(walk.steps, walk.values, walk.roots, walk.roots.shape[0], walk.sets, walk.depth),
-            *(codes, row_count, scores, self.gpu.strides(scores)[0], outputs),
+            *(codes, *self.gpu.strides(codes), row_count, scores, self.gpu.strides(scores)[0], outputs),
         )

@@ -94,9 +94,11 @@ def choose_rounds(
         if len(inner) and len(outer):
             fitted, tested = rows.take(inner), rows.take(outer)
             boosters.append(
-                Booster(backend, part_of(backend, table, inner), fitted, fitted.scores(backend, start), recipe)
+                Booster(
+                    backend, part_of(backend, table, inner, rows.share), fitted, fitted.scores(backend, start), recipe
+                )
             )
-            codes = part_of(backend, table, outer).bins.by_column
+            codes = part_of(backend, table, outer, rows.share).bins.by_column
             scores = tested.scores(backend, start)
             meters.append(boosters[-1].follow(codes, tested, scores))
             if has_wild_targets:  # the scores that a user sees are of the targets as they were given

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from itertools import compress
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -10,8 +11,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 
-from gputrees.data.binning import bin_table
-from gputrees.data.schema import Schema, learn_schema
+from gputrees.data.binning import bin_held_rows
+from gputrees.data.schema import Schema
+from gputrees.data.streams import learn_table, read_table
 from gputrees.data.tables import Table
 from gputrees.estimators.base import parameters
 from gputrees.estimators.boosting import defaults
@@ -22,6 +24,7 @@ from gputrees.estimators.boosting.rounds import Booster, best_start
 from gputrees.estimators.boosting.rows import Labelled
 from gputrees.estimators.boosting.validation import Validated
 from gputrees.estimators.constraints import read_constraints
+from gputrees.estimators.footprint import plan_boosting
 from gputrees.estimators.parameters import ACCEPTED, Accepts, exactly, resolve_settings
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.growth.stored.fixed_point import Limits
@@ -74,18 +77,26 @@ class GradientBoosting(Validated):
         self._check_rounds(training, validation)
         read = self._read_all(data, training, dict(vars(self)) if done else None)
         if done:
-            schema, table = self.schema_, self.schema_.read(data, type(self).__name__, read.kept)
+            schema, table = self.schema_, read_table(self.schema_, data, type(self).__name__, read.kept)
         else:
-            schema, table = learn_schema(data, read.kept, self.categorical_features)
+            schema, table = learn_table(data, read.kept, self.categorical_features)
+        read = read.shared_as(table)
         chosen = self._chosen(read, table, validation.X is not None)
         recipe = self._recipe(chosen, read, schema, table)
         work = data.row_count * data.column_count * min(chosen.n_estimators, TYPICAL_ROUNDS)
         backend = choose_backend(self.device, self.n_jobs, training.X, work)
+        if table.share is not None:
+            self._check_spread(read, recipe, callback)
+        max_bins, holds_out = (
+            self.max_bins and int(self.max_bins),
+            validation.X is None and (chosen.patience or chosen.is_tuned),
+        )
+        lean = plan_boosting(backend, table, schema, max_bins, len(recipe.loss.start), holds_out, recipe.vector_leaves)
         with backend.activate():
             start = self._start(backend, read.rows, recipe)
             recipe = self._calibrated(backend, read.rows, start, recipe, chosen)
             scores = self._first_scores(backend, read.rows, table, start)
-            binned = bin_table(backend, table, schema.category_counts, self.max_bins and int(self.max_bins))
+            binned = bin_held_rows(backend, table, schema.category_counts, max_bins, lean)
             del table  # a frame's converted columns are no longer needed
             fitted, tested = Part(read, binned.bins.by_column, scores), None
             searched: dict[str, HostArray] = {}
@@ -126,6 +137,16 @@ class GradientBoosting(Validated):
             and self.n_iter_no_change is None
         ):
             raise ValueError("scoring needs rows to score: set early_stopping=True, or give X_val and y_val.")
+
+    def _check_spread(self, read: Read, recipe: Recipe, callback: object) -> None:
+        obstacles = {
+            "Ranking": read.rows.queries is not None,
+            "A scoring other than 'loss'": self.scoring != "loss",
+            "A callback": callback is not None,
+            "Unless vector_leaves=False, a y of several columns": recipe.vector_leaves,
+        }
+        for what in compress(obstacles, obstacles.values()):
+            raise ValueError(f"{what} is not supported on Dask.")
 
     def _chosen(self, read: Read, table: Table, has_validation: bool) -> Any:
         """Return the parameters with no "auto" left, whether the rounds are still to be found, and the patience."""

@@ -28,6 +28,9 @@ class Read(NamedTuple):
     rows: Labelled  # those
     learned: dict[str, Any]  # the fitted attributes that come from y
 
+    def shared_as(self, table: Table) -> "Read":
+        return self._replace(rows=self.rows._replace(share=table.share))
+
 
 class Part(NamedTuple):
     """Rows that take part in a fit."""

@@ -19,6 +19,7 @@ from gputrees.growth.stored.fixed_point import Limits
 from gputrees.growth.stored.line_search import LineSearch
 from gputrees.growth.stored.newton import PLAIN, Newton
 from gputrees.growth.stored.search import StoredSearch, walk_by_keys
+from gputrees.growth.stored.spread import SpreadLineSearch
 from gputrees.losses.base import Loss, Sample
 from gputrees.model.routing import BY_KEY_OR_BITS
 from gputrees.model.sparse_walk import add_trees
@@ -70,12 +71,15 @@ class ScalarLeaves:
         limits = limits._replace(
             least_hessian=max(limits.least_hessian, LEAST_HESSIAN * lightest), longest_step=longest_step
         )
-        self.newton = Newton(limits, recipe.learning_rate / recipe.forest_size, BOUNDED if is_bounded else PLAIN)
-        rules = settings.rules(table.row_count, len(table.bin_counts))
+        self.newton = Newton(
+            limits, recipe.learning_rate / recipe.forest_size, BOUNDED if is_bounded else PLAIN, rows.share
+        )
+        rules = settings.rules(all_rows := rows.targets.shape[1], len(table.bin_counts))
         self.batch = self.newton.new_batch(backend, len(loss.start), table.row_count, rules)
-        self.search = StoredSearch(backend, table, settings, self.newton, self.batch, keeps_rows=bool(loss.levels))
+        self.search = StoredSearch(backend, table, settings, self.newton, self.batch, bool(loss.levels), rows.share)
+        kind = LineSearch if rows.share is None else SpreadLineSearch
         self.line_search = (
-            LineSearch(backend, rows.weights, table.row_count, loss.levels, rules) if loss.levels else None
+            kind(backend, rows.weights, all_rows, loss.levels, rules, rows.share) if loss.levels else None
         )
         self.collection = Collection(backend, table.bin_counts)
         self.constants = backend.receive(np.array(loss.constants))

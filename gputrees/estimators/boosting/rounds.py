@@ -7,6 +7,7 @@ import numpy as np
 
 from gputrees.data.binning import BinnedTable
 from gputrees.data.codes import take_rows
+from gputrees.data.shares import Share, places_held
 from gputrees.estimators.boosting.learners import Follower, Learner, Recipe, ScalarLeaves, VectorLeaves
 from gputrees.estimators.boosting.rows import Labelled
 from gputrees.growth.stored.fixed_point import lift_light_weights
@@ -40,7 +41,7 @@ def best_start(backend: Backend, rows: Labelled, recipe: Recipe) -> HostArray:
     return start
 
 
-def part_of(backend: Backend, table: BinnedTable, rows: HostArray) -> BinnedTable:
+def part_of(backend: Backend, table: BinnedTable, rows: HostArray, share: Share | None) -> BinnedTable:
     """Return some of the rows, in the same bins."""
-    codes = take_rows(backend, table.bins.by_column, rows)
+    codes = take_rows(backend, table.bins.by_column, places_held(share, rows))
     return replace(table, bins=table.bins._replace(by_column=codes))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputrees.data.outputs import read_values
+from gputrees.data.shares import Share, held
 from gputrees.data.targets import Weights
 from gputrees.losses.base import Sample
 from gputrees.losses.ranking import group
@@ -20,21 +21,25 @@ class Labelled(NamedTuple):
     weights: HostArray | None
     offsets: HostArray | None  # the same shapes
     queries: HostArray | None  # each row's number
+    share: Share | None = None  # every machine has all the above, but only its own rows go to its device
 
     def take(self, rows: HostArray) -> "Labelled":
-        return Labelled(*(None if part is None else np.take(part, rows, axis=-1) for part in self))  # type: ignore[arg-type]
+        parts: Any = (None if part is None else np.take(part, rows, axis=-1) for part in self[:-1])
+        return Labelled(*parts)._replace(share=self.share and self.share.among(rows))
 
     def scores(self, backend: Backend, start: HostArray) -> Array:
-        scores = constant_scores(backend, start, self.targets.shape[1])
+        scores = constant_scores(backend, start, len(self.share.own) if self.share else self.targets.shape[1])
         if self.offsets is not None:
-            scores += backend.receive(self.offsets)
+            scores += backend.receive(held(self.share, self.offsets))
         return scores
 
     def sample(self, backend: Backend, scores: Array) -> Sample:
-        weights = None if self.weights is None else backend.receive(self.weights)
+        weights = None if self.weights is None else backend.receive(held(self.share, self.weights))
         total = float(self.targets.shape[1]) if self.weights is None else stable_sum(self.weights)
         queries = None if self.queries is None else group(backend, self.queries)
-        return Sample(Scored(scores, backend.receive(self.targets), weights), total, queries)
+        return Sample(
+            Scored(scores, backend.receive(held(self.share, self.targets)), weights), total, queries, self.share
+        )
 
 
 def read_offsets(offset: Any, row_count: int, kept: HostArray | None, outputs: int) -> HostArray | None:

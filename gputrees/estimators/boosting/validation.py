@@ -8,9 +8,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 
+from gputrees.data.batches import Stream
 from gputrees.data.binning import BinnedTable, order_keys
 from gputrees.data.inputs import read_input
 from gputrees.data.schema import Schema
+from gputrees.data.shares import places_held
+from gputrees.data.streams import read_table
 from gputrees.estimators.base import parameters
 from gputrees.estimators.boosting.fitted import Boosted, Given, Part, Read
 from gputrees.estimators.boosting.history import History
@@ -35,7 +38,8 @@ class Validated(Boosted):
     ) -> Part:
         try:
             read = self._read_all(read_input(given.X), given, training.learned)
-            table = schema.read(read.data, type(self).__name__, read.kept)
+            table = read_table(schema, read.data, type(self).__name__, read.kept)
+            read = read.shared_as(table)
             if table.row_count == 0:
                 raise ValueError("There are none.")
         except ValueError as error:
@@ -56,8 +60,8 @@ class Validated(Boosted):
 
         def part(rows: HostArray) -> Part:
             own = read._replace(kept=rows if read.kept is None else read.kept[rows], rows=read.rows.take(rows))
-            scores = backend.xp.take(whole.scores, backend.receive(rows), axis=1)
-            return Part(own, part_of(backend, table, rows).bins.by_column, scores)
+            scores = backend.xp.take(whole.scores, backend.receive(places_held(read.rows.share, rows)), axis=1)
+            return Part(own, part_of(backend, table, rows, read.rows.share).bins.by_column, scores)
 
         return part(np.flatnonzero(~held_out)), part(np.flatnonzero(held_out))
 
@@ -74,7 +78,8 @@ class Validated(Boosted):
     def _scorer(self, backend: Backend, part: Part) -> Callable[[], float]:
         """A scorer gets a stand-in that knows these rows' scores, so that no round walks the earlier trees again."""
         scorer, read, stand_in = get_scorer(self.scoring), part.read, copy(self)
-        X, y = select(read.data, read.kept, None), self._labels(read)
+        y = self._labels(read)
+        X = np.empty((len(y), 0)) if isinstance(read.data.source, Stream) else select(read.data, read.kept, None)
 
         def known_scores(asked: Any, offset: Any) -> tuple[Backend, Array]:
             if asked is not X:

@@ -1,15 +1,11 @@
 """Keeps a level's histograms, and its parents', within the backend's memory budget."""
 
-from collections.abc import Callable
+import numpy as np
 
+from gputrees.data.codes import RowCodes, by_feature
+from gputrees.data.shares import Share
+from gputrees_backends.layout import BUILD, SOURCE
 from gputrees_backends.protocol import Array, Backend, Batch, Bins, Criterion, Fork, Routing
-
-# Adds to this machine's histograms, in place, those of the machines that hold the other rows.
-Reduce = Callable[[Array], None]
-
-
-def on_one_machine(histograms: Array) -> None:
-    """The reduction when all the rows are here."""
 
 
 class Histograms:
@@ -18,10 +14,12 @@ class Histograms:
     The nodes past a pool's capacity pass through scratch, and their children are then built without subtraction.
     """
 
-    def __init__(self, backend: Backend, bins: Bins, criterion: Criterion, reduce: Reduce) -> None:
-        self.backend, self.criterion, self.reduce = backend, criterion, reduce
-        self.bins = bins._replace(by_row=backend.group_rows(bins.by_column))
-        self.capacity = 2 * max(1, backend.histogram_bytes // (3 * 2 * 16 * bins.cell_count))  # whole pairs
+    def __init__(self, backend: Backend, bins: Bins, criterion: Criterion, share: Share | None) -> None:
+        self.backend, self.criterion, self.share, codes = backend, criterion, share, bins.by_column
+        by_row = backend.as_groups(*codes) if isinstance(codes, RowCodes) else backend.group_rows(codes)
+        self.bins = bins._replace(by_column=by_feature(codes), by_row=by_row)
+        budget = backend.histogram_bytes if share is None else share.peers.combine(backend.histogram_bytes, min)
+        self.capacity = 2 * max(1, budget // (3 * 2 * 16 * bins.cell_count))  # whole pairs
         self.level = self.parents = self.scratch = self._allocate(0)
 
     def _allocate(self, count: int) -> Array:
@@ -40,6 +38,15 @@ class Histograms:
     ) -> None:
         self.backend.partition(routing, self.bins, fork, sets, rows, target)
 
+    def _reduce(self, share: Share, nodes: Array, sums: Array) -> None:
+        """Add the other machines' histograms to those that were built."""
+        backend = self.backend
+        built = np.flatnonzero(backend.download(nodes)[:, SOURCE] == BUILD)
+        own = backend.download(backend.xp.take(sums, backend.receive(built), axis=0))
+        totals = backend.receive(share.peers.combine(own, np.add))
+        for place, node in enumerate(built.tolist()):
+            sums[node, ...] = totals[place, ...]
+
     def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array) -> None:
         """Write the best split of each node of a level. Node i's histogram stays in slot i, below `capacity`."""
         count = nodes.shape[0]
@@ -49,5 +56,6 @@ class Histograms:
             stop = min(start + self.capacity, count)
             part, sums = nodes[start:stop, :], (self.scratch if start else self.level)[: stop - start, ...]
             self.backend.build_histograms(self.bins, batch, rows, part, sums)
-            self.reduce(sums)
+            if self.share is not None:
+                self._reduce(self.share, part, sums)
             self.backend.find_splits(self.criterion, self.bins, batch, part, sets[start:stop, :], sums, self.parents)

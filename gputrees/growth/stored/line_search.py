@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputrees.data.shares import Share, held
 from gputrees.growth.constraints import pass_bounds_down, within_bounds
 from gputrees.growth.fields import FEATURE_COUNT, NODE_VALUE, RULE_FIELDS
 from gputrees.growth.stored.search import Round
@@ -63,18 +64,20 @@ def list_distance(
     out.units[position] = units[row]
 
 
-def _mass(units: Ints, size: int) -> int:
+def mass_of(units: Ints, size: int) -> int:
     mass = 0
     for at in range(LANE, size, LANES):
         mass += units[at]
     return team_sum(mass)
 
 
+def twice_below_of(mass: int, level: float) -> int:
+    return mass if level == 0.5 else max(1, min(int(2.0 * level * float(mass)), 2 * mass - 1))
+
+
 def _quantile(residuals: Residuals, start: int, size: int, level: float) -> float:
     units = past(residuals.units, start)
-    mass = _mass(units, size)
-    twice_below = max(1, min(int(2.0 * level * float(mass)), 2 * mass - 1))
-    return weighted_quantile(past(residuals.values, start), units, size, mass if level == 0.5 else twice_below)
+    return weighted_quantile(past(residuals.values, start), units, size, twice_below_of(mass_of(units, size), level))
 
 
 def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, reaches: Floats) -> None:
@@ -83,17 +86,25 @@ def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, r
         reaches[output] = reach if reach > LEAST_REACH else LEAST_REACH
 
 
-def _clipped_mean(residuals: Residuals, start: int, size: int, centre: float, reach: float) -> float:
-    values = past(residuals.values, start)
-    units = past(residuals.units, start)
+def clipped_peak(residuals: Residuals, start: int, size: int, centre: float, reach: float) -> int:
     peak = 0
-    for at in range(LANE, size, LANES):
-        peak = max(peak, float_bits(abs(clamp(bits_float(values[at]) - centre, -reach, reach))))
-    scale = safe_scale(-exponent_above(bits_float(team_max(peak))))
+    for at in range(start + LANE, start + size, LANES):
+        peak = max(peak, float_bits(abs(clamp(bits_float(residuals.values[at]) - centre, -reach, reach))))
+    return team_max(peak)
+
+
+def clipped_sum(residuals: Residuals, start: int, size: int, centre: float, reach: float, scale: float) -> int:
     total = 0
-    for at in range(LANE, size, LANES):
-        total += int(float(units[at]) * (clamp(bits_float(values[at]) - centre, -reach, reach) * scale))
-    return float(team_sum(total)) / float(_mass(units, size)) / scale
+    for at in range(start + LANE, start + size, LANES):
+        clipped = clamp(bits_float(residuals.values[at]) - centre, -reach, reach)
+        total += int(float(residuals.units[at]) * (clipped * scale))
+    return team_sum(total)
+
+
+def _clipped_mean(residuals: Residuals, start: int, size: int, centre: float, reach: float) -> float:
+    scale = safe_scale(-exponent_above(bits_float(clipped_peak(residuals, start, size, centre, reach))))
+    total = clipped_sum(residuals, start, size, centre, reach, scale)
+    return float(total) / float(mass_of(past(residuals.units, start), size)) / scale
 
 
 def search_node(
@@ -139,12 +150,22 @@ class LineSearch:
     """Output k's leaves take the levels[k] quantile."""
 
     def __init__(
-        self, backend: Backend, weights: HostArray | None, row_count: int, levels: tuple[float, ...], rules: HostArray
+        self,
+        backend: Backend,
+        weights: HostArray | None,
+        row_count: int,
+        levels: tuple[float, ...],
+        rules: HostArray,
+        share: Share | None,
     ) -> None:
         xp, device = backend.xp, backend.device
         self.backend, self.levels, self.rules = backend, backend.receive(np.array(levels)), backend.receive(rules)
         self.is_monotonic = bool(rules[RULE_FIELDS:][: rules[FEATURE_COUNT]].any())
-        self.units = backend.receive(whole_units(np.ones(row_count) if weights is None else weights, WEIGHT_BITS))
+        self.share = share
+        self.units = backend.receive(
+            held(share, whole_units(np.ones(row_count) if weights is None else weights, WEIGHT_BITS))
+        )
+        row_count = self.units.shape[0]
         values, units = (xp.empty(len(levels) * row_count, dtype=xp.int64, device=device) for _ in range(2))
         self.residuals = Residuals(values, units, row_count)
         self.reaches = xp.zeros(len(levels), dtype=xp.float64, device=device)
@@ -155,8 +176,16 @@ class LineSearch:
         backend.each(
             list_distance, scores.size, scores, targets, targets.shape[0] == 1, self.units, self.residuals, cost=3
         )
-        arguments = self.scratch, self.residuals, level, sizes
-        backend.each_team(find_reach, scores.shape[0], *arguments, wide=True, work=20 * scores.size)
+        self._find_reaches(level, sizes)
+
+    def _find_reaches(self, level: float, sizes: Array) -> None:
+        arguments, work = (self.scratch, self.residuals, level, sizes), 20 * sizes.shape[0] * self.units.shape[0]
+        self.backend.each_team(find_reach, sizes.shape[0], *arguments, wide=True, work=work)
+
+    def _search_nodes(self, nodes: Array, values: Array) -> None:
+        work = 20 * self.levels.shape[0] * self.units.shape[0]
+        searching = nodes, self.residuals, self.levels, self.reaches, self.is_monotonic, values
+        self.backend.each_team(search_node, nodes.shape[0], self.scratch, *searching, wide=True, work=work)
 
     def renew_reaches(self, rows: Scored, level: float) -> Array:
         """Return for each output that quantile of the residuals' sizes. Later leaves are clipped to it."""
@@ -175,8 +204,7 @@ class LineSearch:
         backend, nodes, values, count = self.backend, grown.nodes, grown.walk.values, grown.nodes.shape[0]
         listing = backend.untyped(numbers), nodes, rows.scores, rows.targets, rows.targets.shape[0] == 1, self.units
         backend.each(list_residual, rows.scores.size, *listing, self.residuals, cost=5)
-        searching = nodes, self.residuals, self.levels, self.reaches, self.is_monotonic, values
-        backend.each_team(search_node, count, self.scratch, *searching, wide=True, work=20 * rows.scores.size)
+        self._search_nodes(nodes, values)
         backend.each(
             settle_tree, rows.scores.shape[0], nodes, count, self.rules, longest_step, shrinkage, values, cost=count
         )

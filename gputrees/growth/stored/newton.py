@@ -6,6 +6,9 @@ Splits are scored in a tree's integer units, so the size of the targets and weig
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from gputrees.data.shares import Share, unite
 from gputrees.growth.constraints import within_bounds
 from gputrees.growth.fields import (
     COUNT_BITS,
@@ -24,11 +27,11 @@ from gputrees.growth.fields import (
     SCALE_FIELDS,
     VALUE_SCALE,
 )
-from gputrees.growth.sampling import considers, rows_in
+from gputrees.growth.sampling import considers, in_spread_sample, rows_in
 from gputrees.growth.stored.fixed_point import QUANTIZER, Limits, choose_scales
 from gputrees.numerics.elementary import clamp, log
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, bits_float, float_bits
-from gputrees_backends.layout import BOUND, GAIN, LINK, MASS, NODE_FIELDS, TALLY_FIELDS, TREE, VALUE
+from gputrees_backends.layout import BOUND, FIRST_TALLY, GAIN, LINK, MASS, NODE_FIELDS, TALLY_FIELDS, TREE, VALUE
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, HostArray
 
 # A category is ranked as if it also had this many average rows of its node, so that rare ones stay off the ends.
@@ -157,8 +160,10 @@ class Newton:
     limits: Limits
     shrinkage: float
     criterion: Criterion = PLAIN
+    share: Share | None = None
 
-    quantizer = QUANTIZER
+    def __post_init__(self) -> None:
+        self.quantizer = QUANTIZER if self.share is None else QUANTIZER._replace(in_sample=in_spread_sample)
 
     def new_batch(self, backend: Backend, tree_count: int, row_count: int, rules: HostArray) -> Batch:
         xp, device = backend.xp, backend.device
@@ -166,11 +171,13 @@ class Newton:
             statistics=xp.empty((tree_count, row_count, 2), dtype=xp.int64, device=device),
             tallies=xp.zeros((tree_count, TALLY_FIELDS), dtype=xp.int64, device=device),
             scales=xp.empty((tree_count, SCALE_FIELDS), dtype=xp.float64, device=device),
-            rules=backend.receive(rules),
+            rules=backend.receive(rules if self.share is None else np.append(rules, self.share.own)),
         )
 
     def calibrate(self, backend: Backend, batch: Batch) -> None:
+        unite(self.share, backend, batch.tallies, np.maximum)
         backend.survey(self.quantizer, batch)
+        unite(self.share, backend, batch.tallies[:, FIRST_TALLY:])
         tables = batch.tallies, batch.scales, batch.rules
         backend.each(choose_scales, batch.scales.shape[0], *tables, self.limits)
 

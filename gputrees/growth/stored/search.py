@@ -4,18 +4,19 @@ from typing import NamedTuple, Protocol
 
 from gputrees.data.binning import BinnedTable
 from gputrees.data.codes import SparseCodes
+from gputrees.data.shares import Share, unite
 from gputrees.growth.fields import THRESHOLD
 from gputrees.growth.grower import Grower
 from gputrees.growth.sampling import FOR_ROWS
 from gputrees.growth.settings import Settings
 from gputrees.growth.stored.children import write_children
-from gputrees.growth.stored.histograms import Histograms, Reduce, on_one_machine
+from gputrees.growth.stored.histograms import Histograms
 from gputrees.growth.stored.sparse import EntryScans
 from gputrees.model.routing import by_set, routing_for
 from gputrees.numerics.elementary import LAST_KEY, order_key
 from gputrees.numerics.hashing import derive
 from gputrees_backends.formulas import IntTable, bits_float
-from gputrees_backends.layout import BOUND, GAIN, LINK
+from gputrees_backends.layout import BOUND, GAIN, LINK, MASS, VALUE
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Fork, Quantizer, Walk
 
 
@@ -66,7 +67,7 @@ class StoredSearch:
         scoring: Scoring,
         batch: Batch,
         keeps_rows: bool = False,
-        reduce: Reduce = on_one_machine,
+        share: Share | None = None,
     ) -> None:
         self.backend, self.table, self.scoring, self.batch = backend, table, scoring, batch
         self.keeps_rows = keeps_rows  # so that when a tree is grown, `rows` has the rows of its every node
@@ -74,10 +75,11 @@ class StoredSearch:
         self.finder = (
             EntryScans(backend, table.bins, scoring.criterion, batch)
             if isinstance(table.bins.by_column, SparseCodes)
-            else Histograms(backend, table.bins, scoring.criterion, reduce)
+            else Histograms(backend, table.bins, scoring.criterion, share)
         )
         self.roots = backend.xp.arange(batch.scales.shape[0], dtype=backend.xp.int64, device=backend.device)
-        self.grower = Grower(backend, table.row_count, settings, 128 * self.roots.shape[0])
+        self.grower = Grower(backend, table.row_count, settings, 128 * self.roots.shape[0], share.total if share else 0)
+        self.share = share
         xp, positions = backend.xp, self.roots.shape[0] * table.row_count
         self.rows, self.next_rows = (xp.empty(positions, dtype=xp.uint32, device=backend.device) for _ in range(2))
         self.set_capacity = 128 * self.roots.shape[0]
@@ -95,6 +97,7 @@ class StoredSearch:
     def plant(self, roots: Array) -> None:
         self.scoring.calibrate(self.backend, self.batch)
         self.backend.plant(self.scoring.quantizer, self.batch, derive(self.key, FOR_ROWS), roots, self.rows)
+        unite(self.share, self.backend, roots[:, VALUE : MASS + 1])
         self.finder.plant(roots, self.rows)
 
     def find_splits(self, nodes: Array, start: int, stop: int) -> None:

@@ -37,6 +37,7 @@ def build_histograms(
     states[node, group].
     """
     groups, row_count, width = by_row.shape
+    group_step, row_step = by_row.strides[0] // by_row.itemsize, by_row.strides[1] // by_row.itemsize
     buffer = pointer(buffers, thread_number(tasks) * buffers.shape[1])
     offsets, narrow = on_stack(np.int64, GROUP), by_row.itemsize == 1
     piece = _piece_size(nodes, groups, threads)
@@ -52,9 +53,9 @@ def build_histograms(
             for at in range(count):
                 offsets[at] = at * STRIDE if narrow else 2 * (columns[first + at, OFFSET] - columns[first, OFFSET])
             low, high = start + size * part // parts, start + size * (part + 1) // parts
-            codes = pointer(by_row, group * row_count * width)
+            codes = pointer(by_row, group * group_step)
             cells = pointer(statistics, 2 * nodes[node, TREE] * row_count)
-            _add_rows(codes, width, count, narrow, offsets, cells, pointer(rows, low), high - low, buffer)
+            _add_rows(codes, row_step, count, narrow, offsets, cells, pointer(rows, low), high - low, buffer)
 
             state = LOCKED
             while state == LOCKED:
@@ -77,7 +78,7 @@ def _piece_size(nodes: Array, groups: int, threads: int) -> int:
 
 def _add_rows(
     codes: Pointer,
-    width: int,
+    step: int,
     count: int,
     narrow: bool,
     offsets: Pointer,
@@ -88,11 +89,11 @@ def _add_rows(
 ) -> None:
     for position in range(size):
         ahead = np.int64(rows[min(position + ROWS_AHEAD, size - 1)])
-        prefetch(codes, ahead * width)
-        prefetch(codes, ahead * width + width - 1)
+        prefetch(codes, ahead * step)
+        prefetch(codes, ahead * step + count - 1)
         prefetch(cells, 2 * ahead)
         row = np.int64(rows[position])
-        row_codes, value, mass = pointer(codes, row * width), cells[2 * row], cells[2 * row + 1]
+        row_codes, value, mass = pointer(codes, row * step), cells[2 * row], cells[2 * row + 1]
         if narrow:
             for at in range(count):
                 add_cell(pointer(sums, at * STRIDE), 2 * np.int64(row_codes[at]), value, mass)

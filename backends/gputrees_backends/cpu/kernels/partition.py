@@ -30,6 +30,7 @@ def partition(
     """
     lefts, rights = on_stack(np.uint32, PARTITION_ROWS), on_stack(np.uint32, PARTITION_ROWS)
     sides, members, count = on_stack(np.uint8, PARTITION_ROWS), pointer(sets, 0), split.shape[0]
+    feature_step, row_step = by_column.strides[0] // by_column.itemsize, by_column.strides[1] // by_column.itemsize
     first_position, index = parents[split[0], START], 0
     while True:
         run_start = first_position + claim(tasks) * PARTITION_ROWS
@@ -48,9 +49,10 @@ def partition(
             if not (left[OPEN] or right[OPEN]):
                 continue
             bound, link, source = node[BOUND], node[LINK], pointer(rows, start)
-            codes = pointer(by_column, formula_feature_of(link) * by_column.shape[1])
+            codes = pointer(by_column, formula_feature_of(link) * feature_step)
             for position in range(size):
-                sides[position] = formula_goes_right(bound, link, np.int64(codes[source[position]]), members)
+                code = np.int64(codes[np.int64(source[position]) * row_step])
+                sides[position] = formula_goes_right(bound, link, code, members)
             right_count = _deal(source, sides, size, lefts, rights)
             if size == node[END] - node[START]:  # no other thread has a share, so atomics are not needed
                 left_at, right_at = start, start + size - right_count

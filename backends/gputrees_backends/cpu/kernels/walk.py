@@ -33,6 +33,7 @@ def add_trees(
 ) -> None:
     """A task is a `run` of rows through every tree. ROWS at a time are swept through its top, and walk the rest."""
     row_count = codes.shape[1]
+    feature_step, row_step = codes.strides[0] // codes.itemsize, codes.strides[1] // codes.itemsize
     step, leaf_values, members = pointer(steps, 0), pointer(values, 0), pointer(sets, 0)
     places, swept, at = on_stack(np.uint8, ROWS), on_stack(np.int64, MOST_SWEPT), on_stack(np.int64, ROWS)
     swept_values = on_stack(np.float64, MOST_SWEPT)
@@ -43,10 +44,10 @@ def add_trees(
         stop = min(first + run, row_count)
         for tree in range(roots.shape[0]):
             for start in range(first, stop, ROWS):
-                size, first_codes = min(ROWS, stop - start), pointer(codes, start)
+                size, first_codes = min(ROWS, stop - start), pointer(codes, start * row_step)
                 output = pointer(scores, tree % outputs * score_step + start)
                 swept[0] = roots[tree]
-                leaves = _sweep(step, first_codes, row_count, size, codes.dtype.type, swept, places)
+                leaves = _sweep(step, first_codes, feature_step, row_step, size, codes.dtype.type, swept, places)
                 for place in range(leaves):
                     swept_values[place] = leaf_values[swept[place]]
                 for row in range(size if leaves else 0):
@@ -54,13 +55,20 @@ def add_trees(
                 if not leaves:
                     for row in range(size):
                         at[row] = swept[places[row]]
-                    _walk(step, first_codes, row_count, size, members, at)
+                    _walk(step, first_codes, feature_step, row_step, size, members, at)
                     for row in range(size):
                         output[row] += leaf_values[at[row]]
 
 
 def _sweep(
-    steps: Pointer, codes: Pointer, row_count: int, size: int, narrow: Any, swept: Pointer, places: Pointer
+    steps: Pointer,
+    codes: Pointer,
+    feature_step: int,
+    row_step: int,
+    size: int,
+    narrow: Any,
+    swept: Pointer,
+    places: Pointer,
 ) -> int:
     """Apply each threshold below swept[0] to all the rows at once, which vectorises with no gathers.
 
@@ -72,10 +80,10 @@ def _sweep(
     while place < count:
         bound, link = steps[2 * swept[place]], steps[2 * swept[place] + 1]
         is_leaf = formula_child_of(link) == swept[place]
-        if is_leaf or formula_irregular(link) or count + 2 > MOST_SWEPT or size < LEAST_SWEEP_ROWS:
+        if is_leaf or formula_irregular(link) or count + 2 > MOST_SWEPT or size < LEAST_SWEEP_ROWS or row_step != 1:
             complete &= is_leaf
         else:
-            column = pointer(codes, formula_feature_of(link) * row_count)
+            column = pointer(codes, formula_feature_of(link) * feature_step)
             # Every operand is cast down, or the lanes would be 64 bits wide.
             here, onward = np.uint8(place), np.uint8(count - place)
             shift, last = narrow(formula_shift_of(link)), narrow(bound - formula_shift_of(link))
@@ -89,7 +97,9 @@ def _sweep(
 
 
 @apart
-def _walk(steps: Pointer, codes: Pointer, row_count: int, size: int, members: Pointer, at: Pointer) -> None:
+def _walk(
+    steps: Pointer, codes: Pointer, feature_step: int, row_step: int, size: int, members: Pointer, at: Pointer
+) -> None:
     """Move each row on to its leaf. They step in turn, so that their loads overlap."""
     nodes, before, rows = on_stack(np.int64, ROWS), on_stack(np.int64, ROWS), on_stack(np.int64, ROWS)
     for row in range(size):
@@ -99,7 +109,7 @@ def _walk(steps: Pointer, codes: Pointer, row_count: int, size: int, members: Po
             for place in range(size):
                 node = before[place] = nodes[place]
                 bound, link = steps[2 * node], steps[2 * node + 1]
-                code = np.int64(codes[formula_feature_of(link) * row_count + rows[place]])
+                code = np.int64(codes[formula_feature_of(link) * feature_step + rows[place] * row_step])
                 nodes[place] = formula_child_of(link) + formula_goes_right(bound, link, code, members)
                 prefetch(steps, 2 * nodes[place])
         moving = 0

@@ -5,7 +5,8 @@
 KERNEL(THREADS, 4) add_trees(
     const Step* __restrict__ steps, const double* __restrict__ values,
     const i64* __restrict__ roots, i64 tree_count, const i64* __restrict__ sets, i64 depth,
-    const Code* __restrict__ codes, i64 row_count, double* __restrict__ scores, i64 score_step, i64 outputs) {
+    const Code* __restrict__ codes, i64 feature_step, i64 row_step, i64 row_count,
+    double* __restrict__ scores, i64 score_step, i64 outputs) {
   constexpr int ABREAST = 4;
   const i64 row = blockIdx.x / outputs * THREADS + threadIdx.x, output = blockIdx.x % outputs;
   if (row >= row_count) return;
@@ -22,7 +23,7 @@ KERNEL(THREADS, 4) add_trees(
       for (int turn = 0; turn < ABREAST; ++turn) {
         if (at[turn] < 0) continue;
         const Step step = steps[at[turn]];
-        const i64 code = codes[formula_feature_of(step.link) * row_count + row];
+        const i64 code = codes[formula_feature_of(step.link) * feature_step + row * row_step];
         const i64 next = formula_child_of(step.link) + formula_goes_right(step.bound, step.link, code, sets);
         moved |= next != at[turn];
         at[turn] = next;

@@ -1,0 +1,103 @@
+"""Joins the workers of one fit in a tree of sockets. Going through the scheduler would cost more than a level takes.
+
+A worker's parent is its rank without the lowest set bit. Values are joined on the way up, and the result comes down.
+"""
+
+import hmac
+import pickle
+import socket
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+WORD = struct.Struct("!Q")
+POLL_SECONDS = 0.2
+GREETING_SECONDS = 10
+
+Value = TypeVar("Value")
+
+
+class LostWorkerError(ConnectionError):
+    """Another worker left the fit."""
+
+
+def _read(link: socket.socket, size: int) -> bytearray:
+    received = bytearray(size)
+    rest = memoryview(received)
+    while rest:
+        if not (count := link.recv_into(rest)):
+            raise ConnectionResetError("the link was closed")
+        rest = rest[count:]
+    return received
+
+
+class Links:
+    """See `shares.Peers`. Only those who know the fit's secret may join."""
+
+    def __init__(self, host: str, rank: int, count: int, secret: bytes) -> None:
+        self.rank, self.count, self.secret = rank, count, secret
+        self.listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        self.address: tuple[str, int] = self.listener.getsockname()[:2]
+        self.parents: list[socket.socket] = []
+        self.children: dict[int, socket.socket] = {}
+        self.is_closed, self.bytes_sent = False, 0
+
+    def connect(self, addresses: list[tuple[str, int]]) -> None:
+        due = {rank for rank in range(1, self.count) if rank & (rank - 1) == self.rank}
+        try:
+            if self.rank:
+                self.parents.append(socket.create_connection(addresses[self.rank & (self.rank - 1)], GREETING_SECONDS))
+                self.parents[0].sendall(self.secret + WORD.pack(self.rank))
+            self.listener.settimeout(POLL_SECONDS)  # so that `close` ends the wait
+            while due - self.children.keys():
+                with suppress(TimeoutError):
+                    self._greet(self.listener.accept()[0], due)
+            self.listener.close()
+            for link in [*self.parents, *self.children.values()]:
+                link.settimeout(None)
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except OSError as error:
+            raise LostWorkerError(f"The workers of the fit could not reach each other: {error}.") from error
+
+    def _greet(self, link: socket.socket, due: set[int]) -> None:
+        link.settimeout(GREETING_SECONDS)
+        with suppress(OSError):
+            if hmac.compare_digest(_read(link, len(self.secret)), self.secret):
+                (rank,) = WORD.unpack(_read(link, WORD.size))
+                if rank in due:
+                    self.children[rank] = link
+                    return
+        link.close()
+
+    def _send(self, link: socket.socket, message: bytes | bytearray) -> None:
+        link.sendall(WORD.pack(len(message)))
+        link.sendall(message)
+        self.bytes_sent += WORD.size + len(message)
+
+    def _receive(self, link: socket.socket) -> bytearray:
+        return _read(link, *WORD.unpack(_read(link, WORD.size)))
+
+    def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+        if self.is_closed:
+            raise LostWorkerError("The fit was called off.")
+        try:
+            for _, child in sorted(self.children.items()):
+                value = join(value, pickle.loads(self._receive(child)))
+            message: Any = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if self.count > 1 else None
+            for parent in self.parents:
+                self._send(parent, message)
+                message = self._receive(parent)
+            for _, child in sorted(self.children.items(), reverse=True):
+                self._send(child, message)
+        except OSError as error:
+            raise LostWorkerError(f"A worker left the fit: {error}.") from error
+        return pickle.loads(message) if self.parents else value
+
+    def close(self) -> None:
+        """Any thread may call it. That ends this worker's wait, and then those of its neighbours."""
+        self.is_closed = True
+        for link in [self.listener, *self.parents, *self.children.values()]:
+            with suppress(OSError):
+                link.shutdown(socket.SHUT_RDWR)
+            link.close()
