@@ -34,7 +34,7 @@ def measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed: 
         return process.submit(_measure, name, table, shape, repeats, seed).result()
 
 
-def _resident(field: str) -> float:
+def resident(field: str) -> float:
     if sys.platform != "linux":
         return float("nan")
     return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
@@ -45,7 +45,7 @@ def _reset_peak() -> float:
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)  # or a fit could reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")
-    return _resident("VmRSS")
+    return resident("VmRSS")
 
 
 def _measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed: int) -> Result:
@@ -60,7 +60,7 @@ def _measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed:
         before, started = _reset_peak(), time.perf_counter()
         model.fit(split.X, split.y)
         fits.append(time.perf_counter() - started)
-        peaks.append(_resident("VmHWM") - before)
+        peaks.append(resident("VmHWM") - before)
         started = time.perf_counter()
         predicted = contenders.predict(model, split)
         predictions.append(time.perf_counter() - started)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any
@@ -70,14 +71,13 @@ def _await(client: Any, team: list[str], futures: list[Any]) -> Any:
     """Return the first worker's result, or raise the cause of the first failure."""
     pending = futures
     while pending:
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, CancelledError):
             distributed.wait(pending, POLL_SECONDS, "FIRST_COMPLETED")
-        failures = [future for future in futures if future.status in ("error", "cancelled")]
-        for future in failures:
+        for future in (future for future in futures if future.status == "error"):
             with suppress(LostWorkerError):  # the cause lies with another worker
                 future.result()
-        if lost := sorted(set(team) - client.nthreads(team).keys()):
-            raise LostWorkerError(f"Worker {lost[0]} left the cluster during the fit, so there is no model. Fit again.")
+        if set(team) - client.nthreads(team).keys() or any(future.cancelled() for future in futures):
+            raise LostWorkerError("A worker left the cluster during the fit, so there is no new model. Fit again.")
         pending = [future for future in futures if not future.done()]
     return client.gather(futures)[0]
 

@@ -17,8 +17,6 @@ from gputrees.distributed.links import Links, LostWorkerError
 from tests.large.cases import CASES, FRAME, LABELS, MATRIX, ON_GPUS, SIGNAL, assert_as_in_memory, made, parts_of
 from tests.support import ROOT, assert_same_model
 
-pytestmark = pytest.mark.xdist_group("dask")
-
 
 @pytest.fixture(scope="module")
 def client():
