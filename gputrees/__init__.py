@@ -1,57 +1,18 @@
 """Decision trees and tree ensembles that give one model, bit for bit, on CPU and GPU."""
 
-from gputrees.data.batches import Batches
-from gputrees.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
-from gputrees.estimators.bagging import BaggingClassifier, BaggingRegressor
-from gputrees.estimators.blending.estimator import BlendingClassifier, BlendingRegressor
-from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputrees.estimators.decomposition import bias_variance
-from gputrees.estimators.forest import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
-from gputrees.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
-from gputrees.estimators.hough import HoughForest
-from gputrees.estimators.many_way import C45Classifier, ID3Classifier
-from gputrees.estimators.ranker import GradientBoostingRanker
-from gputrees.estimators.saving.state import load
-from gputrees.explain.beeswarm import plot_shap_summary
-from gputrees.explain.plots import plot_importances, plot_learning_curve
-from gputrees.explain.tree_plot import plot_tree
-from gputrees.explain.tree_text import export_text
-from gputrees.model.checks import ModelFileError
-from gputrees_backends.devices import show_devices
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = [
-    "AdaBoostClassifier",
-    "AdaBoostRegressor",
-    "BaggingClassifier",
-    "BaggingRegressor",
-    "Batches",
-    "BlendingClassifier",
-    "BlendingRegressor",
-    "C45Classifier",
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "GradientBoostingClassifier",
-    "GradientBoostingRanker",
-    "GradientBoostingRegressor",
-    "HoughForest",
-    "ID3Classifier",
-    "ModelFileError",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "bias_variance",
-    "export_text",
-    "load",
-    "plot_importances",
-    "plot_learning_curve",
-    "plot_shap_summary",
-    "plot_tree",
-    "show_devices",
-]
+
+if TYPE_CHECKING:
+    from gputrees.public import *  # noqa: F403
+else:  # scikit-learn and Numba are slow to import, and `gputrees --help` needs neither
+
+    def __getattr__(name: str) -> Any:
+        if name != "__all__" and (name.startswith("_") or name not in __getattr__("__all__")):
+            raise AttributeError(f"module 'gputrees' has no attribute {name!r}")
+        return getattr(import_module("gputrees.public"), name)
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

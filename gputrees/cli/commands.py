@@ -86,7 +86,7 @@ def evaluate(
     model: Model,
     data: Data,
     target: Annotated[
-        str | None, Option(metavar="COLUMN", help="The true values; else the one column that the model does not use.")
+        str | None, Option(metavar="COLUMN", help="The true values; else the fit's, or the one spare column.")
     ] = None,
     drop: Drop = None,
     delimiter: Delimiter = None,

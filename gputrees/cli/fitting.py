@@ -49,17 +49,18 @@ def fit(
     parameters = {"random_state": SEED} | dict(map(_setting, settings))
     if family in ONLY_CLASSIFY and task is Task.REGRESSION:
         raise ValueError(f"--model {family} only classifies. For regression, use --model tree.")
-    data = read_training(path, hints, roles, Task.CLASSIFICATION if family in ONLY_CLASSIFY else task)
+    data = read_training(
+        path, hints, roles, Task.CLASSIFICATION if family in ONLY_CLASSIFY else task, family not in ONLY_CLASSIFY
+    )
     model = _estimator(family, data.task, parameters)
     classes = f" into {len(pc.unique(data.y)):,} classes" if data.task is Task.CLASSIFICATION else ""
     inferred = "" if task or family in ONLY_CLASSIFY else " (inferred; --task overrides)"
     say(f"Task: {data.task} of {roles.target!r}{classes}{inferred}")
     score = _held_out_score(model, data, holdout)
     note(f"Fitting {type(model).__name__} on all {counted(len(data.y), 'row')}")
-    model.fit(data.X, data.y).save(output)
+    model.fit(data.X, data.y)._file_ = {"target": roles.target, "missing": list(hints.na or ())}
+    model.save(output)
     say(*_column_lines(model), *score, *_top_features(model), f"Saved {output}")
-    if hints.na:
-        note("A model file does not keep --na, so give it to predict and evaluate too.")
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from gputrees.cli.cells import is_text, relabelled
-from gputrees.storage.container import _replacing
+from gputrees.storage.container import replacing
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 FORMULA = re.compile(r"\s*[-+=@]")
@@ -32,7 +32,7 @@ def write_table(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], labe
     suffix = path.suffix.lower()
     if suffix not in (*DELIMITERS, ".parquet"):
         raise ValueError(f"The name {path} must end in .csv, .tsv or .parquet.")
-    with _replacing(path) as file:
+    with replacing(path) as file:
         if suffix in DELIMITERS:
             options = csv.WriteOptions(
                 delimiter=DELIMITERS[suffix], quoting_style=_quoting(labels), quoting_header=_quoting(schema.names)

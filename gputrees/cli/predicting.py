@@ -1,6 +1,7 @@
 """`gputrees predict`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,18 @@ def load_fitted(path: Path) -> Any:
     return model
 
 
+def with_saved_markers(hints: Hints, model: Any) -> Hints:
+    """Add what meant missing in the file that the model was fitted on."""
+    saved = vars(model).get("_file_", {}).get("missing")
+    return replace(hints, na=[*saved, *(hints.na or ())]) if saved else hints
+
+
 def predict(model_path: Path, path: Path, hints: Hints, dropped: Sequence[str], proba: bool, output: Path) -> None:
     check_destination(output, [path, model_path])
     model = load_fitted(model_path)
     if proba and not (is_classifier(model) and isinstance(model.classes_, np.ndarray)):
         raise ValueError(f"--proba needs a classifier of one target, but {model_path} is not one.")
-    schema, done = schema_of(model), 0
+    schema, done, hints = schema_of(model), 0, with_saved_markers(hints, model)
     with open_source(path, hints, wanted_header(schema)) as source, working("Predicting") as show:
         names = feature_names(schema, source, find(dropped, source.names), hints.header)
         columns = KnownColumns(source, hints, dict(zip(names, schema.features, strict=True)))

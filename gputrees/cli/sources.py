@@ -1,7 +1,7 @@
 """Opens a file as named columns, to be read a batch at a time."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -10,6 +10,8 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from gputrees.cli.terminal import listed
+from gputrees.data.batches import Batches
+from gputrees_backends.protocol import HostArray
 
 BATCH_CELLS = 2**21
 BATCH_ROWS = 2**11, 2**17  # the least and the most
@@ -36,7 +38,7 @@ class Parquet:
     is_text = has_commas = False
 
     def __init__(self, file: ParquetFile) -> None:
-        self._file = file
+        self._file, self.row_count = file, file.metadata.num_rows
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         self.names = [name for name in file.schema_arrow.names if not (name in index and name.startswith("__index"))]
 
@@ -53,6 +55,26 @@ def open_parquet(path: Path) -> Iterator[Source]:
         except pa.ArrowException as error:
             raise ValueError(f"{path} cannot be read as Parquet. {error}") from error
         yield Parquet(parquet)
+
+
+class Streamed(Batches):
+    """Some columns and rows of a Parquet file that is too large to hold. `convert` gets each column and its name."""
+
+    def __init__(self, path: Path, names: list[str], convert: Callable[[Cells, str], Cells], kept: HostArray) -> None:
+        self.path, self.names, self.convert, self.kept = path, names, convert, kept
+
+    def filter(self, chosen: Any) -> "Streamed":
+        """As Arrow's: `chosen` has a flag for each kept row."""
+        kept = self.kept.copy()
+        kept[self.kept] = chosen
+        return Streamed(self.path, self.names, self.convert, kept)
+
+    def read(self, needed: list[str] | None = None) -> Iterator[pa.Table]:
+        done = 0
+        with open_parquet(self.path) as source:
+            for batch in source.batches(self.names):
+                kept = self.kept[done : (done := done + len(batch))]
+                yield pa.table({name: self.convert(batch[name], name) for name in self.names}).filter(kept)
 
 
 def is_parquet(path: Path) -> bool:

@@ -23,7 +23,7 @@ from gputrees.cli.cells import (
 )
 from gputrees.cli.delimited import open_source
 from gputrees.cli.options import Hints, Task
-from gputrees.cli.sources import Cells, Wanted, find
+from gputrees.cli.sources import Cells, Parquet, Streamed, Wanted, find
 from gputrees.cli.spellings import SPELLINGS, truths
 from gputrees.cli.terminal import counted, listed, note, working
 from gputrees.data.columns import Kind
@@ -33,6 +33,7 @@ MARK = "[.,]"  # that a code lacks
 LIKELY = "NA", "N/A", "n/a", "?"  # to mean missing, even where no column of numbers has them
 MOST_INFERRED_CLASSES = 20
 LEAST_SUMMED_ROWS = 4
+MOST_HELD_CELLS = 2**26  # of a Parquet file
 
 
 class Roles(NamedTuple):
@@ -42,20 +43,26 @@ class Roles(NamedTuple):
 
 
 class Training(NamedTuple):
-    X: pa.Table
+    X: pa.Table | Streamed
     y: Cells
     task: Task
 
 
-def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None) -> Training:
+def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None, may_stream: bool) -> Training:
     with open_source(path, hints, Wanted([roles.target], 2)) as source, working("Reading") as show:
         (target,), dropped, categorical = (find(own, source.names) for own in ([roles.target], *roles[1:]))
         names = [*find([name for name in source.names if name not in (target, *dropped)], source.names), target]
-        batches = []
+        is_large = may_stream and isinstance(source, Parquet) and source.row_count * len(names) > MOST_HELD_CELLS
+        batches, features = [], names[:-1]
+        names = [target] if is_large else names
+
+        def stored(cells: Cells, name: str) -> Cells:
+            return _stored(cells, name in categorical, hints.na or ())
+
         for batch in source.batches(names):
             batches.append(batch)
             show(sum(map(len, batches)))
-        if not batches or len(names) < 2:
+        if not batches or not features:
             raise ValueError(f"{path} has no {'column but the target' if batches else 'rows'}.")
         columns = dict(zip(names, pa.concat_tables(batches).columns, strict=True))
         del batches
@@ -65,11 +72,12 @@ def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None) -> 
             columns = typist.typed(columns, rows)
         else:
             for name in names:
-                columns[name] = _stored(columns[name], name in categorical, hints.na or ())
+                columns[name] = stored(columns[name], name)
     y = columns.pop(target)
     y = y.cast(y.type.value_type) if pa.types.is_dictionary(y.type) else y
     has_target = pc.invert(y.is_null(nan_is_null=True))
-    X, y = pa.table(columns).filter(has_target), y.filter(has_target)
+    X = Streamed(path, features, stored, np.asarray(has_target)) if is_large else pa.table(columns).filter(has_target)
+    y = y.filter(has_target)
     if not len(y):
         raise ValueError(f"No row of {path} has a value in {target!r}.")
     if len(y) < len(rows):

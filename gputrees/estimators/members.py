@@ -108,10 +108,17 @@ def fit_member(
     return member.fit(select(data, drawn if kept is None else kept[drawn], features), _beside(y[drawn], data))
 
 
+def _places(classes: HostArray, labels: HostArray) -> HostArray:
+    if classes.dtype != object:
+        return np.searchsorted(classes, labels)
+    places = {label: at for at, label in enumerate(classes.tolist())}  # text and numbers cannot be compared
+    return np.array([places[label] for label in labels.tolist()], np.intp)
+
+
 def answers_of(member: Any, X: Any, classes: HostArray | None) -> HostArray:
     """Return a member's values or class numbers, on the host."""
     predicted = np.ravel(to_host(member.predict(X)))
-    return (predicted if classes is None else np.searchsorted(classes, predicted)).astype(np.float64)
+    return (predicted if classes is None else _places(classes, predicted)).astype(np.float64)
 
 
 def member_prediction(member: Any, X: Any, classes: HostArray | None) -> Array:
@@ -125,5 +132,5 @@ def member_prediction(member: Any, X: Any, classes: HostArray | None) -> Array:
         return answer
     # The member may have drawn no row of some classes. Those read a last column of zeros.
     places = np.full(len(classes), answer.shape[1])
-    places[np.searchsorted(classes, to_host(member.classes_))] = np.arange(answer.shape[1])
+    places[_places(classes, to_host(member.classes_))] = np.arange(answer.shape[1])
     return xp.take(xp.concat([answer, xp.zeros_like(answer[:, :1])], axis=1), move_beside(places, X), axis=1)

@@ -35,7 +35,7 @@ def check_format(number: Any) -> None:
 def write(path: Path, model: Any, arrays: dict[str, HostArray]) -> None:
     """`model` is ready for JSON, and refers to the arrays by name."""
     text = json.dumps({"format": FORMAT, "model": model}, allow_nan=False, separators=(",", ":")).encode()
-    with _replacing(path) as file:
+    with replacing(path) as file:
         with ZipFile(file, "w") as archive:
             archive.comment = SEAL + b"0" * DIGITS
             archive.writestr(ZipInfo(DOCUMENT), text)  # a bare ZipInfo has a fixed date
@@ -107,7 +107,7 @@ def _checksum(file: IO[bytes], size: int) -> bytes:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Yield a new file, which takes the place of `path` once it is whole and on the disk."""
     path = path.resolve()  # a link keeps pointing to the model
     if path.exists() and not path.is_file():

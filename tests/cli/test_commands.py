@@ -223,3 +223,29 @@ def test_ctrl_c_gets_one_line_and_leaves_no_file(tmp_path):
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=120)[1], process.returncode) == ("Interrupted.\n", 130)
     assert [path.name for path in tmp_path.iterdir()] == ["data.csv"]
+
+
+def test_help_imports_nothing_slow():
+    code = "import sys, gputrees.cli.main as cli; cli.main(['fit', '--help']); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True).returncode == 0
+
+
+def test_a_large_parquet_file_is_streamed_to_the_same_model(command, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"size": rng.normal(size=5000), "shop": rng.integers(0, 9, 5000)})
+    frame.assign(y=(frame["size"] > frame["shop"] % 2).where(rng.random(5000) < 0.9).astype(float)).to_parquet("d.pq")
+    words = "fit d.pq --target y --categorical shop --set n_estimators=3 -o"
+    held = command(words, "m.gtm"), Path("m.gtm").read_bytes()
+    monkeypatch.setattr("gputrees.cli.training.MOST_HELD_CELLS", 0)
+    monkeypatch.setattr("gputrees.cli.sources.BATCH_CELLS", 1)
+    assert held[0].status == 0
+    assert (command(words, "m.gtm"), Path("m.gtm").read_bytes()) == held
+
+
+def test_the_model_remembers_its_target_and_what_meant_missing(command):
+    Path("d.csv").write_text("age,y\n" + "1,young\n80,old\n-999,old\n" * 9 + "70,old\n" * 9)
+    Path("new.csv").write_text("id,age,y\n1,-999,old\n")
+    command("fit d.csv --target y --model tree --na=-999 -o m.gtm")
+    command("predict m.gtm new.csv -o out.csv")
+    assert Path("out.csv").read_text().replace('"', "").split() == ["prediction", "old"]
+    assert "against 'y'" in command("evaluate m.gtm new.csv").out

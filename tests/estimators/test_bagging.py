@@ -121,3 +121,9 @@ def test_a_trees_class_weights_do_not_change_the_draws():
     assert y[np.concatenate(list(model.estimators_samples_))].mean() == pytest.approx(0.05, abs=0.01)
     np.testing.assert_allclose(model[0].tree_.value[0], 0.5, atol=1e-9)
     assert model.predict_proba(X[:0]).shape == (0, 2)
+
+
+def test_members_may_have_labels_of_mixed_types():
+    X, y = np.arange(40)[:, None], np.array(["no", 1], object)[np.arange(40) // 20]
+    bag = BaggingClassifier(BaggingClassifier(n_estimators=2), 3, random_state=0).fit(X, y)
+    assert bag.predict([[0], [39]]).tolist() == ["no", 1]

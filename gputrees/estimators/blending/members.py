@@ -79,9 +79,9 @@ def weight_keyword(member: Any) -> str | None:
     return "sample_weight" if takes_any or "sample_weight" in taken else None
 
 
-def _takes_labels(member: Any, classes: HostArray) -> bool:
+def _takes_labels(member: Any) -> bool:
     """Otherwise it gets class numbers, as in scikit-learn's ensembles: some libraries take nothing else."""
-    if isinstance(member, TreeEstimator) and len(set(map(type, classes.tolist()))) == 1:  # those can be searched
+    if isinstance(member, TreeEstimator):
         return True
     given = member.get_params()
     names_classes = any(name.endswith("class_weight") and isinstance(given[name], dict) for name in given)
@@ -91,7 +91,7 @@ def _takes_labels(member: Any, classes: HostArray) -> bool:
 def fit_copy(template: Any, rows: Rows, running: Running) -> Any:
     y, weights, classes = rows.outputs.targets[:, 0], rows.outputs.weights.values, rows.classes
     if classes is not None:
-        y = classes[y.astype(np.intp)] if _takes_labels(template, classes) else y.astype(np.intp)
+        y = classes[y.astype(np.intp)] if _takes_labels(template) else y.astype(np.intp)
     keyword = None if weights is None else weight_keyword(template)
     member = running.applied_to(clone(template))
     member.fit(rows.features(), y, **{keyword: weights} if keyword else {})
@@ -110,7 +110,7 @@ class Asking(NamedTuple):
 
     def classes_for(self, member: Any) -> HostArray | None:
         """Return the classes as the member knows them: labels or numbers."""
-        if self.classes is None or self.prefit or _takes_labels(member, self.classes):
+        if self.classes is None or self.prefit or _takes_labels(member):
             return self.classes
         return np.arange(len(self.classes))
 

@@ -35,9 +35,11 @@ def _read_several_classes(classes: Any) -> Any:
     return list_of(read_classes)(classes) if isinstance(classes, list) and len(classes) > 1 else read_classes(classes)
 
 
+FILE = records.named(target=of_type(str), missing=list_of(of_type(str)))  # that the command fitted on
 COMMON = {
     "columns": Field("schema_", records.read_schema, records.write_schema),
     "device": Field("device_", of_type(str)),
+    "file": Field("_file_", lambda record: records.read_record(FILE, record), optional=True),
 }
 TREES = {"trees": Field("trees_", records.read_trees, records.write_trees)}
 OUTPUTS = {"outputs": Field("n_outputs_", integer(1, MOST_OUTPUTS))}
