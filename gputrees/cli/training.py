@@ -48,7 +48,7 @@ class Training(NamedTuple):
     task: Task
 
 
-def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None, may_stream: bool) -> Training:
+def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None, may_stream: bool = False) -> Training:
     with open_source(path, hints, Wanted([roles.target], 2)) as source, working("Reading") as show:
         (target,), dropped, categorical = (find(own, source.names) for own in ([roles.target], *roles[1:]))
         names = [*find([name for name in source.names if name not in (target, *dropped)], source.names), target]

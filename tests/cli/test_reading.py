@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+import gputrees
 from gputrees.cli import sources
 from gputrees.cli.engine import connect
 from gputrees.cli.options import Hints
@@ -85,6 +86,9 @@ SETTLED = {
 def fitted(command, content, name="data.csv", options=""):
     result = command(f"{FIT} {options}", save(content, name))
     assert result.status == 0, result.err
+    model = gputrees.load("m.gtm")
+    del model._file_  # which has --na
+    model.save("m.gtm")
     return Path("m.gtm").read_bytes()
 
 

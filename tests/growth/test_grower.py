@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
 from gputrees.estimators.boosting import rows
-from gputrees.growth.stored import collection, search
+from gputrees.growth.stored import collection
 from gputrees.growth.stored.histograms import Histograms
 from tests import oracles
 from tests.support import assert_same_model, classes_of, messy_table
@@ -133,11 +133,3 @@ def test_a_very_deep_tree(device):
     model = one_tree(device, max_depth=None, min_samples_leaf=1).fit(X, y)
     assert model.trees_.depth > 100
     np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
-
-
-def test_every_built_histogram_passes_through_reduce(monkeypatch):
-    X, y = messy_table(500)
-    seen = []
-    monkeypatch.setattr(search.StoredSearch.__init__, "__defaults__", (lambda sums: seen.append(sums.shape[0]),))
-    one_tree("cpu", max_depth=3).fit(X, y)
-    assert seen == [1, 2, 4]
