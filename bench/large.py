@@ -75,14 +75,13 @@ def on_dask(rows: int, columns: int, shape: contenders.Shape) -> None:
                 for at, pair in enumerate(pairs)
             ]
             X, y = (da.concatenate(own) for own in zip(*parts, strict=True))
+            new = da.from_delayed(client.scatter(split.X_new), split.X_new.shape, split.X_new.dtype)
             for library in ("gputrees", "xgboost"):
                 dask_model(library, shape._replace(rounds=2)).fit(X, y)
                 started = time.perf_counter()
                 model = dask_model(library, shape).fit(X, y)
                 seconds = time.perf_counter() - started
-                error = contenders.held_out_error(
-                    model.predict_proba(da.from_array(split.X_new)).compute(), split, shape
-                )
+                error = contenders.held_out_error(model.predict_proba(new).compute(), split, shape)
                 print(f"| {count} | {library} | {seconds:.1f} | {error:.5f} |", flush=True)
 
 

@@ -17,6 +17,9 @@ class Peers(Protocol):
     def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
         """Together: return all the machines' values, joined in the order of their ranks."""
 
+    def add(self, arrays: list[HostArray]) -> None:
+        """Together: add the others' contiguous arrays to these, in place. For large ones it is far quicker."""
+
 
 def gathered(peers: Peers | None, items: list[Any]) -> list[Any]:
     """Together: return every machine's items."""

@@ -7,9 +7,14 @@ import hmac
 import pickle
 import socket
 import struct
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import product
 from typing import Any, TypeVar
+
+import numpy as np
+
+from gputrees_backends.protocol import HostArray
 
 WORD = struct.Struct("!Q")
 POLL_SECONDS = 0.2
@@ -22,14 +27,17 @@ class LostWorkerError(ConnectionError):
     """Another worker left the fit."""
 
 
-def _read(link: socket.socket, size: int) -> bytearray:
-    received = bytearray(size)
-    rest = memoryview(received)
+def _fill(link: socket.socket, target: Any) -> Any:
+    rest = memoryview(target).cast("B")
     while rest:
         if not (count := link.recv_into(rest)):
             raise ConnectionResetError("the link was closed")
         rest = rest[count:]
-    return received
+    return target
+
+
+def _read(link: socket.socket, size: int) -> Any:
+    return _fill(link, bytearray(size))
 
 
 class Links:
@@ -70,29 +78,46 @@ class Links:
                     return
         link.close()
 
-    def _send(self, link: socket.socket, message: bytes | bytearray) -> None:
-        link.sendall(WORD.pack(len(message)))
-        link.sendall(message)
-        self.bytes_sent += WORD.size + len(message)
+    def _send(self, link: socket.socket, *parts: Any) -> None:
+        for part in parts:
+            link.sendall(part)
+            self.bytes_sent += memoryview(part).nbytes
 
-    def _receive(self, link: socket.socket) -> bytearray:
+    def _receive(self, link: socket.socket) -> Any:
         return _read(link, *WORD.unpack(_read(link, WORD.size)))
 
-    def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+    @contextmanager
+    def _exchanging(self) -> Iterator[list[socket.socket]]:
+        """Give the children, in order."""
         if self.is_closed:
             raise LostWorkerError("The fit was called off.")
         try:
-            for _, child in sorted(self.children.items()):
-                value = join(value, pickle.loads(self._receive(child)))
-            message: Any = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if self.count > 1 else None
-            for parent in self.parents:
-                self._send(parent, message)
-                message = self._receive(parent)
-            for _, child in sorted(self.children.items(), reverse=True):
-                self._send(child, message)
+            yield [self.children[rank] for rank in sorted(self.children)]
         except OSError as error:
             raise LostWorkerError(f"A worker left the fit: {error}.") from error
+
+    def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+        with self._exchanging() as children:
+            for child in children:
+                value = join(value, pickle.loads(self._receive(child)))
+            message = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if self.count > 1 else b""
+            for parent in self.parents:
+                self._send(parent, WORD.pack(len(message)) + message)
+                message = self._receive(parent)
+            for child in reversed(children):
+                self._send(child, WORD.pack(len(message)) + message)
         return pickle.loads(message) if self.parents else value
+
+    def add(self, arrays: list[HostArray]) -> None:
+        with self._exchanging() as children:
+            for child, array in product(children, arrays):
+                array += _fill(child, np.empty_like(array))
+            for parent in self.parents:
+                self._send(parent, *arrays)
+                for array in arrays:
+                    _fill(parent, array)
+            for child in reversed(children):
+                self._send(child, *arrays)
 
     def close(self) -> None:
         """Any thread may call it. That ends this worker's wait, and then those of its neighbours."""

@@ -17,6 +17,7 @@ from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.parameters import FLAG, NOT_NEGATIVE, Accepts, integer_from, number
 from gputrees.explain.shap import SumOfTrees
 from gputrees.explain.shap_many_way import sum_of_one
+from gputrees.growth.many_way.cases import SLIGHT
 from gputrees.growth.many_way.growing import finish, grow, range_ends
 from gputrees.growth.many_way.levels import Levels
 from gputrees.growth.many_way.pruning import PessimisticPruner, collapse, prune_by_entropy
@@ -141,7 +142,8 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         shares, preferred = self.predict_proba(X), vars(self)["_preferred_"]
         with activate_holder(X):
             xp = array_namespace(shares)
-            best = xp.argmax(xp.take(shares, move_beside(preferred, X), axis=1), axis=1)
+            shares = xp.take(shares, move_beside(preferred, X), axis=1)
+            best = xp.argmax(xp.astype(shares >= xp.max(shares, axis=1, keepdims=True) - SLIGHT, xp.int8), axis=1)
             return labels_beside(self.classes_[preferred], best, X)
 
 

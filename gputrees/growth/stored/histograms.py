@@ -41,11 +41,10 @@ class Histograms:
     def _reduce(self, share: Share, nodes: Array, sums: Array) -> None:
         """Add the other machines' histograms to those that were built."""
         backend = self.backend
-        built = np.flatnonzero(backend.download(nodes)[:, SOURCE] == BUILD)
-        own = backend.download(backend.xp.take(sums, backend.receive(built), axis=0))
-        totals = backend.receive(share.peers.combine(own, np.add))
-        for place, node in enumerate(built.tolist()):
-            sums[node, ...] = totals[place, ...]
+        built = np.flatnonzero(backend.download(nodes)[:, SOURCE] == BUILD).tolist()
+        share.peers.add(totals := [backend.download(sums[node, ...]) for node in built])
+        for node, total in zip(built, totals, strict=True):
+            sums[node, ...] = backend.receive(total)
 
     def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array) -> None:
         """Write the best split of each node of a level. Node i's histogram stays in slot i, below `capacity`."""
