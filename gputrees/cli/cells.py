@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gputrees.cli.options import Decimal, Hints
 from gputrees.cli.sources import Cells
-from gputrees.cli.spellings import SPELLINGS, TRUTHS, Rivals
+from gputrees.cli.spellings import SPELLINGS, TRUTHS, Rivals, numbers
 from gputrees.data.columns import Kind
 
 SAMPLE_ROWS = 300
@@ -34,6 +34,14 @@ def among(cells: Cells, labels: Iterable[str]) -> Cells:
 def without(cells: Cells, labels: Iterable[str]) -> Cells:
     is_listed = among(cells, labels)
     return pc.if_else(is_listed, None, cells) if pc.any(is_listed).as_py() else cells
+
+
+def without_numbers(cells: Cells, markers: Iterable[str]) -> Cells:
+    """A marker such as -999 also stands for -999.0, and for that number in a typed file."""
+    values = numbers(pa.array(list(markers), pa.string()), ".", ",").drop_null().cast(pa.float64(), safe=False)
+    if not len(values) or not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+        return cells
+    return pc.if_else(pc.is_in(cells.cast(pa.float64(), safe=False), values), None, cells)
 
 
 def trimmed(cells: Cells) -> Cells:
@@ -81,7 +89,7 @@ class Interpreter:
         if len(read) == 1:
             return next(iter(read.values()))
         in_file = set().union(*self.shown.values())
-        if self.has_commas and not pc.any(pc.match_substring(text, ",")).as_py():
+        if self.has_commas and not self.hints.fitted_on_commas and not pc.any(pc.match_substring(text, ",")).as_py():
             in_file.add(f"--decimal {Decimal.POINT}")
         if len(borne_out := self.shown.get(name, set()) & set(read) or in_file & set(read)) == 1:
             return read[borne_out.pop()]

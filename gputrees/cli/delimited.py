@@ -35,6 +35,7 @@ SPREADSHEETS = ".xlsx", ".xls", ".ods"
 FIXED = {"header": False, "quote": '"', "escape": '"', "comment": ""}
 # Unless it may pad, the sniffer takes a ragged file for one column, or skips its rows. Padding cannot run in parallel.
 PADDED = {"null_padding": True, "parallel": False}
+SNIFF = "SELECT Delimiter, len(Columns) FROM sniff_csv"
 NO_CELL = "\x01"  # as the text for null, so that an empty cell is "" and null is one that a short row lacks
 FAULTS = {
     "Invalid unicode": "is not UTF-8. Give its encoding, such as --encoding cp1252 or --encoding utf-16.",
@@ -173,8 +174,10 @@ class Delimited:
         if self._hints.pad:  # only the sniffer can then tell a quote that is never closed from a short last row
             settings["sample_size"] = -1
         with self._explaining(), connect() as engine:
-            query = f"SELECT Delimiter, len(Columns) FROM sniff_csv({_arguments(settings)})"
-            ((delimiter, width),) = engine.execute(query, settings).fetchall()
+            ((delimiter, width),) = engine.execute(f"{SNIFF}({_arguments(settings)})", settings).fetchall()
+            if width == 1:  # one ragged row is enough to mislead it, so it is shown only the first
+                settings["sample_size"] = 1
+                ((delimiter, width),) = engine.execute(f"{SNIFF}({_arguments(settings)})", settings).fetchall()
         width += SPARE_COLUMNS if width > 1 else 0
         with closing(self._split(delimiter, width, HEAD_ROWS)) as batches:
             first = next(batches, None)

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier, is_regressor
 from gputrees.cli.delimited import open_source
 from gputrees.cli.known import KnownColumns, as_input, feature_names, schema_of, wanted_header
 from gputrees.cli.options import Hints
-from gputrees.cli.predicting import load_fitted, with_saved_markers
+from gputrees.cli.predicting import check_unnamed_columns, load_fitted, with_saved_hints
 from gputrees.cli.scores import Outcomes, outcomes, rows_of, score_lines
 from gputrees.cli.sources import find
 from gputrees.cli.terminal import counted, listed, note, say, working
@@ -22,8 +22,9 @@ def evaluate(model_path: Path, path: Path, hints: Hints, dropped: Sequence[str],
     model = load_fitted(model_path)
     if not (is_regressor(model) or (is_classifier(model) and isinstance(model.classes_, np.ndarray))):
         raise ValueError(f"Only a classifier or a regressor of one target can be scored, and {model_path} is neither.")
-    schema, parts, done, hints = schema_of(model), [], 0, with_saved_markers(hints, model)
+    schema, parts, done, hints = schema_of(model), [], 0, with_saved_hints(hints, model)
     with open_source(path, hints, wanted_header(schema)) as source, working("Scoring") as show:
+        check_unnamed_columns(model, source, hints)
         fitted_on = vars(model).get("_file_", {}).get("target")
         target = target or (fitted_on if fitted_on in source.names and fitted_on not in dropped else None)
         dropped, named = find(dropped, source.names), find([target] if target else [], source.names)

@@ -58,7 +58,7 @@ def fit(
     say(f"Task: {data.task} of {roles.target!r}{classes}{inferred}")
     score = _held_out_score(model, data, holdout)
     note(f"Fitting {type(model).__name__} on all {counted(len(data.y), 'row')}")
-    model.fit(data.X, data.y)._file_ = {"target": roles.target, "missing": list(hints.na or ())}
+    model.fit(data.X, data.y)._file_ = data.file
     model.save(output)
     say(*_column_lines(model), *score, *_top_features(model), f"Saved {output}")
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputrees.cli.cells import DOUBTFUL, MISSING, PADDING, Interpreter, Readings, is_text, trimmed
+from gputrees.cli.cells import DOUBTFUL, MISSING, PADDING, Interpreter, Readings, is_text, trimmed, without_numbers
 from gputrees.cli.options import Hints
 from gputrees.cli.sources import Cells, Source, Wanted, find
 from gputrees.cli.spellings import SPELLINGS
@@ -109,20 +109,20 @@ class KnownColumns:
             done += len(batch)
 
     def _read(self, name: str, cells: Cells, rows: range) -> Cells:
-        feature = self._features[name]
+        feature, markers = self._features[name], self._interpreter.hints.na or ()
         if feature.kind is Kind.EMPTY:
             return pa.nulls(len(cells), pa.float64())
         cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
         if feature.kind is Kind.CATEGORY and not (_are_numbers(feature) and not is_text(cells)):
             return self._categories(name, cells.cast(pa.string()))
         if not is_text(cells):
-            return cells
+            return without_numbers(cells, markers)
         text, read = self._readings(name, cells)
         if not read:
             self._interpreter.refuse_strays(name, text, feature.kind, rows, share=-1)
         if len(read) > 1:
             self._survey()
-        return self._interpreter.settle(name, text, read, rows)
+        return without_numbers(self._interpreter.settle(name, text, read, rows), markers)
 
     def _readings(self, name: str, cells: Cells) -> tuple[Cells, Readings]:
         text = self._interpreter.present(trimmed(cells))

@@ -43,3 +43,4 @@ class Hints:
     decimal: Decimal | None = None
     dates: DateOrder | None = None
     na: Sequence[str] | None = None
+    fitted_on_commas: bool = False  # the model's own file had decimal commas, so a point is not taken for granted

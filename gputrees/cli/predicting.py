@@ -16,7 +16,7 @@ from gputrees.cli.known import KnownColumns, as_input, feature_names, schema_of,
 from gputrees.cli.options import Hints
 from gputrees.cli.output import check_destination, write_table
 from gputrees.cli.scores import best_places, places_in
-from gputrees.cli.sources import batch_rows, find
+from gputrees.cli.sources import Source, batch_rows, find
 from gputrees.cli.terminal import counted, say, working
 from gputrees_backends.protocol import HostArray
 
@@ -28,10 +28,25 @@ def load_fitted(path: Path) -> Any:
     return model
 
 
-def with_saved_markers(hints: Hints, model: Any) -> Hints:
-    """Add what meant missing in the file that the model was fitted on."""
-    saved = vars(model).get("_file_", {}).get("missing")
-    return replace(hints, na=[*saved, *(hints.na or ())]) if saved else hints
+def with_saved_hints(hints: Hints, model: Any) -> Hints:
+    """Add what is known of the file that the model was fitted on."""
+    if not (file := vars(model).get("_file_")):
+        return hints
+    return replace(hints, na=[*file["missing"], *(hints.na or ())], fitted_on_commas=file["decimal_commas"])
+
+
+def check_unnamed_columns(model: Any, source: Source, hints: Hints) -> None:
+    """Columns that are known only by their places must be in the same places."""
+    file = vars(model).get("_file_")
+    if not (file and source.is_text and (width := file["unnamed_columns"])):
+        return
+    if hints.header:
+        raise ValueError("The model was fitted with --no-header, so give that here too.")
+    if len(source.names) != width and (len(source.names), file["target"]) != (width - 1, str(width)):
+        raise ValueError(
+            f"The model takes columns by their places in a file of {width}, but this one has {len(source.names)}. "
+            "Keep the others' places, with empty cells if need be."
+        )
 
 
 def predict(model_path: Path, path: Path, hints: Hints, dropped: Sequence[str], proba: bool, output: Path) -> None:
@@ -39,8 +54,9 @@ def predict(model_path: Path, path: Path, hints: Hints, dropped: Sequence[str], 
     model = load_fitted(model_path)
     if proba and not (is_classifier(model) and isinstance(model.classes_, np.ndarray)):
         raise ValueError(f"--proba needs a classifier of one target, but {model_path} is not one.")
-    schema, done, hints = schema_of(model), 0, with_saved_markers(hints, model)
+    schema, done, hints = schema_of(model), 0, with_saved_hints(hints, model)
     with open_source(path, hints, wanted_header(schema)) as source, working("Predicting") as show:
+        check_unnamed_columns(model, source, hints)
         names = feature_names(schema, source, find(dropped, source.names), hints.header)
         columns = KnownColumns(source, hints, dict(zip(names, schema.features, strict=True)))
         empty = _predictions(model, np.empty((0, len(names))), proba)

@@ -17,17 +17,19 @@ Rivals = dict[str, Spelling]  # may read one cell differently; each is named by 
 
 UNIT = r"[$€£¥₹%]"
 GAP = r"[ \x{a0}\x{202f}\x{2009}]"
-CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
+CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M%p", " %I:%M:%S %p"
 NAMED_MONTHS = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
+WEEKDAY = r"^(Mon|Tues?|Wed(nes)?|Thu(rs)?|Fri|Sat(ur)?|Sun)(day)?,? "
 ISO = r"^\d{4}[-/]\d\d?[-/]\d\d?([ T]\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?)?$"
 # A pattern that a cell must match, and its formats once its parts are set apart by single spaces.
 SURE_DATES = [
     (r"^\d{4}[-/.]\d\d?[-/.]\d\d?( |$)", ["%Y %m %d"]),
     (r"^(\d\d?[-/. ]+[A-Za-z]{3,9}|[A-Za-z]{3,9}\.? \d\d?)[-/., ]+\d{4}( |$)", NAMED_MONTHS),
     (r"^\d\d?[-/ ][A-Za-z]{3}[-/ ]\d\d( |$)", ["%d %b %y"]),
-    (r"^\d\d?\.\d\d?\.\d{4}( |,|$)", ["%d %m %Y"]),
+    (r"^\d\d?\. ?\d\d?\. ?\d{4}( |,|$)", ["%d %m %Y"]),
+    (r"^\d\d?[A-Za-z]{3}\d{4}$", ["%d%b%Y"]),
 ]
-LONG_YEAR, SHORT_YEAR = r"^\d\d?[-/]\d\d?[-/]\d{4}( |,|$)", r"^(\d\d?[-/]\d\d?[-/]|\d\d\.\d\d\.)\d\d( |,|$)"
+LONG_YEAR, SHORT_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d{4}( |,|$)", r"^(\d\d?[-/]\d\d?[-/]|\d\d\.\d\d\.)\d\d( |,|$)"
 ORDERED_DATES = {
     DateOrder.DMY: [(LONG_YEAR, ["%d %m %Y"]), (SHORT_YEAR, ["%d %m %y"])],
     DateOrder.MDY: [(LONG_YEAR, ["%m %d %Y"]), (SHORT_YEAR, ["%m %d %y"])],
@@ -54,7 +56,9 @@ def numbers(text: Cells, mark: str, group: str) -> Cells:
 
 def _dressed_numbers(text: Cells, mark: str, group: str) -> Cells:
     """Read thousands separators, accountants' brackets, and a percent sign or one currency sign."""
-    text = pc.replace_substring_regex(pc.replace_substring(text, "\N{MINUS SIGN}", "-"), r"^\((.*)\)$", r"-\1")
+    text = pc.replace_substring_regex(
+        pc.replace_substring(text, "\N{MINUS SIGN}", "-"), rf"^({UNIT}?)\((.*)\)$", r"-\1\2"
+    )
     units = pc.struct_field(pc.extract_regex(text, f"(?P<unit>{UNIT})"), "unit").drop_null()
     unit = units[0].as_py() if len(units) else None
     is_percent = pc.ends_with(text, "%")
@@ -70,9 +74,10 @@ def _dressed_numbers(text: Cells, mark: str, group: str) -> Cells:
 
 def dates(text: Cells, order: DateOrder | None = None) -> Cells:
     """A time with no zone is in UTC."""
+    text = pc.replace_substring_regex(text, WEEKDAY, "")
     spaced = r"regexp_replace(cell, '^(\w+)[-/., ]+(\w+)[-/., ]+(\d+),?', '\1 \2 \3')"
     cases = f"WHEN regexp_matches(cell, '{ISO}') THEN try_cast(cell AS TIMESTAMPTZ)::TIMESTAMP"
-    patterns = SURE_DATES + (ORDERED_DATES[order] if order else [])
+    patterns = (ORDERED_DATES[order] if order else []) + SURE_DATES
     for pattern, days in patterns:
         formats = [day + clock for day in days for clock in CLOCKS]
         cases += f" WHEN regexp_matches(cell, '{pattern}') THEN try_strptime({spaced}, {formats})"

@@ -18,12 +18,14 @@ from gputrees.cli.cells import (
     among,
     is_text,
     relabelled,
+    sample,
     trimmed,
     without,
+    without_numbers,
 )
 from gputrees.cli.delimited import open_source
-from gputrees.cli.options import Hints, Task
-from gputrees.cli.sources import Cells, Parquet, Streamed, Wanted, find
+from gputrees.cli.options import Decimal, Hints, Task
+from gputrees.cli.sources import Cells, Parquet, Streamed, Wanted, find, loosely
 from gputrees.cli.spellings import SPELLINGS, truths
 from gputrees.cli.terminal import counted, listed, note, working
 from gputrees.data.columns import Kind
@@ -46,6 +48,7 @@ class Training(NamedTuple):
     X: pa.Table | Streamed
     y: Cells
     task: Task
+    file: dict[str, Any]  # what the model should remember of it
 
 
 def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None, may_stream: bool = False) -> Training:
@@ -66,10 +69,11 @@ def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None, may
             raise ValueError(f"{path} has no {'column but the target' if batches else 'rows'}.")
         columns = dict(zip(names, pa.concat_tables(batches).columns, strict=True))
         del batches
-        rows = np.arange(1, len(columns[target]) + 1)
+        rows, interpreter = np.arange(1, len(columns[target]) + 1), Interpreter(hints, source.has_commas)
         if source.is_text:
-            typist = Typist(Interpreter(hints, source.has_commas), categorical, target, task)
-            columns = typist.typed(columns, rows)
+            _refuse_second_header(columns[target], target)
+            columns = Typist(interpreter, categorical, target, task).typed(columns, rows)
+            columns = {name: without_numbers(cells, hints.na or ()) for name, cells in columns.items()}
         else:
             for name in names:
                 columns[name] = stored(columns[name], name)
@@ -83,11 +87,24 @@ def read_training(path: Path, hints: Hints, roles: Roles, task: Task | None, may
     if len(y) < len(rows):
         note(f"Left out {counted(len(rows) - len(y), 'row')} with no value in {target!r}.")
     task = task or _inferred_task(y)
-    return Training(X, _classes(y) if task is Task.CLASSIFICATION else _quantities(y, target), task)
+    file = {
+        "target": target,
+        "missing": list(hints.na or ()),
+        "decimal_commas": any(f"--decimal {Decimal.COMMA}" in shown for shown in interpreter.shown.values()),
+        "unnamed_columns": 0 if hints.header or not source.is_text else len(source.names),
+    }
+    return Training(X, _classes(y) if task is Task.CLASSIFICATION else _quantities(y, target), task, file)
+
+
+def _refuse_second_header(y: Cells, target: str) -> None:
+    """A title that names the target may have passed for the header."""
+    if len(y) > 2 and loosely(y[0].as_py() or "") == loosely(target) and pc.sum(pc.equal(y, y[0])).as_py() == 1:
+        raise ValueError(f"Two rows at the top name {target!r}. Give --skip for the lines above the header.")
 
 
 def _stored(cells: Cells, categorical: bool, markers: Sequence[str]) -> Cells:
     """A typed file's columns are what it says they are."""
+    cells = without_numbers(cells, markers)
     if categorical:
         cells = pc.if_else(cells.is_null(nan_is_null=True), None, cells).cast(pa.string())
     return without(cells.cast(pa.string()), markers) if is_text(cells) else cells
@@ -135,7 +152,9 @@ class Typist(NamedTuple):
             return {}  # labels come back as they were spelled
         kinds = [Kind.NUMBER] if is_target else list(SPELLINGS)
         if read := self.interpreter.readings(name, text, kinds):
-            return read
+            values = next(iter(read.values()))
+            are_labels = is_target and self.task is Task.CLASSIFICATION and not _are_whole(values.drop_null())
+            return {} if are_labels and len(pc.unique(values)) < len(pc.unique(text)) else read  # 1.1 and 1.10
         if not (is_target and self.task is Task.CLASSIFICATION):
             advice = "" if must_be_numbers else f", or --categorical {name!r} if the column holds labels"
             for kind in kinds:
@@ -152,6 +171,11 @@ class Typist(NamedTuple):
             # A wrong guess would cost the target its rows. Among codes, NA may be Namibia or North America.
             is_plain = name != self.target and not _has(without(pc.unique(labels), LIKELY), "^[A-Z]{2,5}$")
             labels = without(labels, markers.union(LIKELY if is_plain else ()))
+        few = sample(labels)
+        if len(pc.unique(few)) > max(len(few) / 2, MOST_INFERRED_CLASSES) and _all_have_digits(few):
+            note(
+                f"{name!r} is read as categories, such as {few[0].as_py()!r:.40}. Rewrite it if it is dates or numbers."
+            )
         if doubtful := pc.unique(labels.filter(among(labels, DOUBTFUL))).to_pylist():
             note(f"{listed(doubtful)} in {name!r} is kept as a label. If it means missing, give --na {doubtful[0]!r}.")
         return labels
@@ -163,6 +187,10 @@ def _holds_codes(text: Cells) -> bool:
 
 def _has(cells: Cells, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _all_have_digits(cells: Cells) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, r"\d")).as_py())
 
 
 def _is_numeric(y: Cells) -> bool:

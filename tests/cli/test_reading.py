@@ -14,7 +14,7 @@ import pytest
 import gputrees
 from gputrees.cli import sources
 from gputrees.cli.engine import connect
-from gputrees.cli.options import Hints
+from gputrees.cli.options import Hints, Task
 from gputrees.cli.training import Roles, read_training
 from tests.cli.files import CLEAN, HEADER, QUICK, ROWS, dated, european, save, spelled, with_line
 
@@ -51,6 +51,11 @@ SAME = {
     "month first.csv": dated("%m/%d/%y"),
     "dots.csv": dated("%d.%m.%Y 00:00"),
     "month names.csv": dated("%B %d, %Y"),
+    "weekdays.csv": dated("%A, %B %d, %Y"),
+    "sas.csv": dated("%d%b%Y"),
+    "spaced dots.csv": dated("%d. %m. %Y"),
+    "dots, month first.csv": dated("%m.%d.%Y"),
+    "excel accounts.csv": spelled(number=lambda number: f"${number:,}" if number > 0 else f"$({-number:,})"),
     "zones.csv": dated("%Y-%m-%dT02:00:00+02:00"),
     "it's [a]*?.csv": CLEAN,
     "a.csv.gz": gzip.compress(CLEAN.encode()),
@@ -121,6 +126,8 @@ def test_a_doubtful_file_is_refused_with_the_option_that_settles_it(command, cas
     ("content", "cause"),
     [
         ("", "is empty"),
+        ("a,b,y\n1,2,x\n3,4,z,extra\n5,6,x\n", "Row 2 of data.csv, which starts '3', has 4 cells"),
+        ("Export,,Y\na,b,y\n1,2,x\n3,4,z\n", "Two rows at the top"),
         ("x,y\n", "no rows"),
         ("y\n1\n2\n", "no header"),
         ("x,y\n1,\n2,\n", "No row"),
@@ -193,3 +200,28 @@ def test_a_late_batch_settles_an_early_one(command, monkeypatch):
 def test_duckdb_fetches_no_extensions():
     query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%known_extensions'"
     assert connect().execute(query).fetchall() == [("false",), ("false",)]
+
+
+def test_a_marker_matches_a_number_however_it_is_spelled():
+    assert read("x,y\n-999.0,1\n2.5,2\n", na=["-999"]).X["x"].to_pylist() == [None, 2.5]
+
+
+def test_labels_that_are_one_number_stay_apart():
+    data = read_training(Path(save("x,y\n1,1.1\n2,1.10\n")), Hints(), Roles("y", [], []), Task.CLASSIFICATION)
+    assert data.y.to_pylist() == ["1.1", "1.10"]
+
+
+def test_after_decimal_commas_a_point_is_not_taken_for_granted(command):
+    assert command(f"{FIT} --decimal comma", save("x,y\n1.000,1\n1.200,2\n")).status == 0
+    assert "'1.000' in row 1 of column 'x' is ambiguous" in command("predict m.gtm data.csv -o out.csv").refusal()
+
+
+def test_columns_with_no_names_must_keep_their_places(command):
+    assert command(f"fit --no-header --target 1 --drop 4 -o m.gtm {QUICK}", save("1,2,3,4\n0,1,5,6\n")).status == 0
+    assert "give that here too" in command("predict m.gtm data.csv -o out.csv").refusal()
+    assert "file of 4, but this one has 3" in command("predict m.gtm --no-header -o out.csv", save("2,3,4\n")).refusal()
+
+
+def test_a_column_that_may_be_unreadable_numbers_is_noted(command):
+    result = command(FIT, save("price,y\n" + "".join(f"{at}.50 EUR,{at % 2}\n" for at in range(30))))
+    assert "'price' is read as categories, such as '0.50 EUR'" in result.err

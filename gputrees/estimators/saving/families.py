@@ -35,7 +35,13 @@ def _read_several_classes(classes: Any) -> Any:
     return list_of(read_classes)(classes) if isinstance(classes, list) and len(classes) > 1 else read_classes(classes)
 
 
-FILE = records.named(target=of_type(str), missing=list_of(of_type(str)))  # that the command fitted on
+# That the command fitted on.
+FILE = records.named(
+    target=of_type(str),
+    missing=list_of(of_type(str)),
+    decimal_commas=of_type(bool),
+    unnamed_columns=integer(0, MOST_NODES),
+)
 COMMON = {
     "columns": Field("schema_", records.read_schema, records.write_schema),
     "device": Field("device_", of_type(str)),
