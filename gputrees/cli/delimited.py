@@ -175,8 +175,8 @@ class Delimited:
             settings["sample_size"] = -1
         with self._explaining(), connect() as engine:
             ((delimiter, width),) = engine.execute(f"{SNIFF}({_arguments(settings)})", settings).fetchall()
-            if width == 1:  # one ragged row is enough to mislead it, so it is shown only the first
-                settings["sample_size"] = 1
+            if width == 1:  # one ragged row is enough to mislead it, and is named later
+                settings |= {"null_padding": False, "ignore_errors": True}
                 ((delimiter, width),) = engine.execute(f"{SNIFF}({_arguments(settings)})", settings).fetchall()
         width += SPARE_COLUMNS if width > 1 else 0
         with closing(self._split(delimiter, width, HEAD_ROWS)) as batches:

@@ -1,8 +1,10 @@
 """A table that is read a batch at a time, as often as need be, and never held whole."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 from gputrees.data.shares import Peers
@@ -30,6 +32,8 @@ class Batches:
     array(['no', 'no', 'yes'], dtype=object)
     """
 
+    doubt = ""  # about the order of the rows
+
     def __init__(self, source: Callable[[], Iterable[Any]] | Iterable[Any]) -> None:
         if isinstance(source, Iterator | str | PathLike) or not (callable(source) or isinstance(source, Iterable)):
             raise TypeError(
@@ -48,12 +52,23 @@ class Batches:
         return _ParquetBatches(path, columns)
 
 
+def _with_numbers_padded(path: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
+
+
 class _ParquetBatches(Batches):
     def __init__(self, path: Any, columns: list[str] | None) -> None:
         from pyarrow import dataset
 
         paths = fspath(path) if isinstance(path, str | PathLike) else list(map(fspath, path))
-        self.files = dataset.dataset(paths, partitioning=dataset.HivePartitioning.discover(infer_dictionary=True))
+        is_file = isinstance(paths, str) and Path(paths).is_file()
+        folders = None if is_file else dataset.HivePartitioning.discover(infer_dictionary=True)
+        self.files, self.takes_all = dataset.dataset(paths, partitioning=folders), columns is None
+        if isinstance(paths, str) and self.files.files != sorted(self.files.files, key=_with_numbers_padded):
+            self.doubt = (
+                f"The files in {path} are read as pandas reads them, 10 before 2, and not as Dask does. "
+                "To settle their order, give from_parquet a list of them."
+            )
         index = (self.files.schema.pandas_metadata or {}).get("index_columns", [])
         self.columns = [name for name in self.files.schema.names if name not in index] if columns is None else columns
         if absent := [name for name in self.columns if name not in self.files.schema.names]:
@@ -68,6 +83,8 @@ class _ParquetBatches(Batches):
         for file in self.files.get_fragments():
             folders = dataset.get_partition_keys(file.partition_expression)
             with parquet.ParquetFile(file.open(), buffer_size=1 << 18, pre_buffer=False) as reader:
+                if self.takes_all and (more := set(reader.schema_arrow.names) - set(self.files.schema.names)):
+                    raise ValueError(f"{file.path} has columns that the first file lacks: {sorted(more)}.")
                 stored = [name for name in wanted if name not in folders]
                 for batch in reader.iter_batches(max(1, BATCH_CELLS // len(self.columns)), columns=stored):
                     table = pa.Table.from_batches([batch])
@@ -85,4 +102,5 @@ class Stream:
     sizes: list[int]
     names: tuple[Hashable, ...] | None
     shape: tuple[int, int]
+    batch_width: int  # with the columns that hold y and the like
     peers: Peers | None = None

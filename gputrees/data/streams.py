@@ -55,7 +55,7 @@ def open_stream(
     names = names and tuple(name for name in names if name not in named)
     shape = sum(counts.values()), width - len(named)
     columns: dict[str, Any] = {name: nw.concat(parts).get_column(name).to_native() if parts else [] for name in named}
-    return Stream(batches, [starts[number] for number in numbers], sizes, names, shape, peers), columns
+    return Stream(batches, [starts[number] for number in numbers], sizes, names, shape, width, peers), columns
 
 
 def _parts(stream: Stream, kept: HostArray | None) -> Iterator[tuple[int, Input, HostArray | None]]:
@@ -63,6 +63,8 @@ def _parts(stream: Stream, kept: HostArray | None) -> Iterator[tuple[int, Input,
     for start, size, data in zip_longest(stream.starts, stream.sizes, map(read_input, stream.batches.read())):
         if data is None or data.row_count != size:
             raise ValueError("X's batches changed between readings. They must be the same each time.")
+        if data.column_count != stream.batch_width:
+            raise ValueError(f"X's first batch has {stream.batch_width} columns, but another has {data.column_count}.")
         first, stop = (start, start + size) if kept is None else np.searchsorted(kept, [start, start + size]).tolist()
         if first < stop:
             yield first, data, None if kept is None else kept[first:stop] - start
@@ -74,7 +76,7 @@ class _Seen:
 
     kinds: set[Kind] = field(default_factory=set)
     counts: Counter[Any] = field(default_factory=Counter)
-    inexact: list[Numbers] = field(default_factory=list)
+    is_inexact: bool = False  # floats round some of its values
 
     def add(self, column: Column, categorical: bool) -> None:
         if column.is_empty():
@@ -83,14 +85,14 @@ class _Seen:
             column = column.only(column.counts() > 0).as_numbers() or column
         if isinstance(column, Numbers) and not categorical:
             self.kinds.add(column.kind)
-            self.inexact += [] if column.rests is None else [column]
+            self.is_inexact |= column.rests is not None
             return
         labels = column.as_labels().as_categories()
         self.kinds.add(Kind.CATEGORY)
         self.counts.update(dict(zip(labels.distinct, labels.counts().tolist(), strict=True)))
 
     def joined(self, other: "_Seen") -> "_Seen":
-        return _Seen(self.kinds | other.kinds, self.counts + other.counts, self.inexact + other.inexact)
+        return _Seen(self.kinds | other.kinds, self.counts + other.counts, self.is_inexact or other.is_inexact)
 
     def feature(self, name: str) -> Feature:
         if len(self.kinds) > 1:
@@ -99,11 +101,21 @@ class _Seen:
         if self.kinds <= {Kind.CATEGORY}:
             categories = categories_of(list(self.counts), np.array(list(self.counts.values()), np.int64), name)
             return Feature(Kind.CATEGORY, categories) if categories else EMPTY
-        (kind,) = self.kinds
-        if not self.inexact:
-            return Feature(kind)
-        values, rests = (np.concatenate([getattr(own, part) for own in self.inexact]) for part in ("values", "rests"))
-        return Feature(kind, origin=origin_of(Numbers(values, kind, rests), name))
+        return Feature(next(iter(self.kinds)))
+
+
+def _with_origin(feature: Feature, data: Input, outline: Schema, position: int, kept: HostArray | None) -> Feature:
+    """That depends on all the column's values, so they are read once more."""
+    parts = []
+    for _, batch, rows in _parts(data.source, kept):
+        column = batch.column(outline.positions(batch, READER)[position])
+        column = column if rows is None else column.take(rows)
+        if numbers := (column if isinstance(column, Numbers) else column.only(column.counts() > 0).as_numbers()):
+            parts.append((numbers.values, np.zeros(len(numbers.values)) if numbers.rests is None else numbers.rests))
+    values, rests = (
+        np.concatenate(own, dtype=np.float64) for own in zip(*gathered(data.source.peers, parts), strict=True)
+    )
+    return Feature(feature.kind, origin=origin_of(Numbers(values, feature.kind, rests), data.describe(position)))
 
 
 def _learn(data: Input, kept: HostArray | None, categorical_features: Any) -> Schema:
@@ -121,8 +133,10 @@ def _learn(data: Input, kept: HostArray | None, categorical_features: Any) -> Sc
                 )
     if stream.peers is not None:
         seen = stream.peers.combine(seen, lambda ours, theirs: list(map(_Seen.joined, ours, theirs)))
-    features = tuple(own.feature(data.describe(position)) for position, own in enumerate(seen))
-    return Schema(data.names, features, all(feature in (NUMBER, EMPTY) for feature in features))
+    features = [own.feature(data.describe(position)) for position, own in enumerate(seen)]
+    for position in (position for position, own in enumerate(seen) if own.is_inexact):
+        features[position] = _with_origin(features[position], data, outline, position, kept)
+    return Schema(data.names, tuple(features), all(feature in (NUMBER, EMPTY) for feature in features))
 
 
 def learn_table(data: Input, kept: HostArray | None, categorical_features: Any) -> tuple[Schema, Table]:

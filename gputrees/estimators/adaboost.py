@@ -10,7 +10,6 @@ import numpy as np
 from array_api_compat import array_namespace
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from gputrees.data.binning import bin_table
 from gputrees.data.inputs import read_input
@@ -32,7 +31,7 @@ from gputrees.estimators.cart import attributes_of
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.footprint import plan_trees
-from gputrees.estimators.members import OnDemand, answers_of, in_fitted_order, select, tree_of
+from gputrees.estimators.members import OnDemand, answers_of, in_fitted_order, select, takes_weights, tree_of
 from gputrees.estimators.parameters import FLAG, Accepts, any_of, check_parameters, exactly
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.explain.shap import SumOfTrees, sum_of
@@ -82,13 +81,13 @@ class AdaBoost(Fitted):
         raise NotImplementedError
 
     def _resamples(self, template: Any, weights: HostArray | None) -> bool:
-        takes_weights = has_fit_parameter(template, "sample_weight")
-        if not self.resample and not takes_weights:
+        weighs = takes_weights(template)
+        if not self.resample and not weighs:
             raise ValueError(f"{type(template).__name__} takes no sample_weight, so it needs resample=True.")
         if self.resample != "auto":
             return bool(self.resample)
         too_uneven = weights is not None and Sampling(len(weights), 1, True).suited_to(weights).evenly
-        return not takes_weights or (is_regressor(self) and not too_uneven)
+        return not weighs or (is_regressor(self) and not too_uneven)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members. X is whatever frame or array `estimator` takes; y has one column."""

@@ -239,3 +239,6 @@ class TreeEstimator(Exporting, RunParameters, BaseEstimator):  # type: ignore[mi
         twin = object.__new__(type(self))
         twin.__dict__.update(vars(self))
         return twin
+
+
+guard_methods(TreeEstimator)

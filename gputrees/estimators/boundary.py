@@ -12,6 +12,7 @@ from typing import Any
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
+from gputrees.distributed.partitions import is_dask
 from gputrees.estimators.in_parts import call_in_parts, is_in_parts
 from gputrees_backends.arrays import is_device_array, to_host
 from gputrees_backends.foreign import borrow, hand_back
@@ -32,7 +33,8 @@ def guard_methods(estimator: Any) -> None:
 
 def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Return a classifier's accuracy, or a regressor's R squared."""
-    return score_of(self, self.predict(X), y, sample_weight)
+    predicted = self.predict(X)
+    return score_of(self, predicted.compute() if is_dask(predicted) else predicted, y, sample_weight)
 
 
 def score_of(estimator: Any, predicted: Array, y: Any, sample_weight: Any) -> float:

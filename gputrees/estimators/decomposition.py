@@ -111,13 +111,16 @@ def bias_variance(
         raise ValueError(f"In the test rows: {error}") from error
     random, asked = check_random_state(random_state), select(test, None, None)
 
+    as_weights = _may_hold_out(estimator)
+
     def predictions(rounds: Iterator[int]) -> Iterator[HostArray]:
         seed = int(random.randint(2**32, dtype=np.int64))
         for number in rounds:
             counts = np.bincount(random.randint(len(targets), size=len(targets), dtype=np.int64))
             drawn = np.flatnonzero(counts)
-            # As weights, a row's copies cannot fall on both sides of a split that the estimator itself holds out.
-            copy = fit_member(estimator, derive(seed, number), data, drawn, None, targets[drawn], counts[drawn], None)
+            copy = fit_member(
+                estimator, derive(seed, number), data, drawn, None, targets[drawn], counts[drawn], None, as_weights
+            )
             predicted = to_host(borrow(copy.predict(asked)))
             if predicted.size != len(truth):
                 raise ValueError(f"estimator must predict one value a row, but gave the shape {predicted.shape}.")
@@ -126,6 +129,12 @@ def bias_variance(
     with closing(rounds_with_progress(int(n_rounds), verbose)) as rounds:
         parts = (_zero_one if counts_errors else _squared_error)(predictions(rounds), truth)
     return BiasVariance(*(weighted_mean(part.astype(np.float64), None) for part in parts))
+
+
+def _may_hold_out(estimator: Any) -> bool:
+    """If so, a row's copies must be one weighted row, or they would fall on both sides."""
+    own = [(name.rpartition("__")[2], value) for name, value in estimator.get_params().items()]
+    return any(name == "cv" or (name in ("early_stopping", "n_iter_no_change") and value) for name, value in own)
 
 
 def _targets(y: Any, row_count: int, are_labels: bool) -> HostArray:

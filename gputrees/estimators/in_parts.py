@@ -1,5 +1,6 @@
 """Calls an estimator's method on an X that comes in parts: `Batches`, or a Dask array or frame."""
 
+import warnings
 from collections.abc import Callable
 from inspect import signature
 from typing import Any
@@ -30,6 +31,8 @@ def call_in_parts(method: Callable[..., Any], model: Any, X: Any, /, *arguments:
             return method(model, **_opened(given))
         if name == "score":
             return method(model, **_opened(given) | {"X": X})
+        if X.doubt:
+            warnings.warn(X.doubt, stacklevel=2)
         return _joined([getattr(model, name)(batch) for batch in X.read()])
     from gputrees.distributed import calls
 
@@ -44,6 +47,10 @@ def _opened(given: dict[str, Any]) -> dict[str, Any]:
     for suffix in ("", "_val"):
         if isinstance(batches := given.get(f"X{suffix}"), Batches):
             named = {role + suffix: own for role in ABOUT_ROWS if isinstance(own := given.get(role + suffix), str)}
+            if batches.doubt and any(
+                given.get(role + suffix) is not None and role + suffix not in named for role in ABOUT_ROWS
+            ):
+                raise ValueError(f"{batches.doubt} Or give y and the like as names of columns.")
             opened[f"X{suffix}"], columns = open_stream(batches, list(dict.fromkeys(named.values())))
             opened |= {role: columns[name] for role, name in named.items()}
     return opened

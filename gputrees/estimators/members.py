@@ -85,6 +85,12 @@ def _beside(y: HostArray, data: Input) -> Array:
     return move_beside(y, data.source) if y.dtype.kind in "biuf" else y
 
 
+def takes_weights(estimator: Any) -> bool:
+    """A blend does only if all its parts do."""
+    parts = estimator._parts() if hasattr(estimator, "_parts") else []
+    return bool(has_fit_parameter(estimator, "sample_weight")) and all(map(takes_weights, parts))
+
+
 def fit_member(
     template: Any,
     seed: int,
@@ -94,12 +100,13 @@ def fit_member(
     y: HostArray,
     counts: HostArray,
     weights: HostArray | None,
+    may_weigh: bool = True,
 ) -> Any:
     """Fit a copy on the `kept` rows, each drawn `counts` times: as weights if it takes those, else as repeats."""
     member = clone(template)
     seeded = sorted(name for name in member.get_params() if name.rsplit("__")[-1] == "random_state")
     member.set_params(**{name: (seed + offset) % 2**31 for offset, name in enumerate(seeded)})
-    if has_fit_parameter(member, "sample_weight"):
+    if may_weigh and takes_weights(member):
         given = move_beside(counts * (1.0 if weights is None else weights), data.source)
         return member.fit(select(data, kept, features), _beside(y, data), sample_weight=given)
     if weights is not None:

@@ -13,6 +13,7 @@ from gputrees_backends.protocol import Array, HostArray
 Range = tuple[float, float]
 WHITES = 1.0, 255.0, 65535.0
 GLARE = 4  # noise may take a pixel this many times beyond white
+HOT_SHARE = 1e-3
 REAL_KINDS = "bool", "integral", "real floating"
 MOST_VALUE = 1e300
 MOST_COORDINATE = 2.0**31
@@ -25,6 +26,8 @@ class Image(NamedTuple):
 
 
 def read_image(given: Any, name: str) -> Image:
+    if hasattr(given, "getbands") and given.mode[0] not in "1FIR" and given.mode != "L":  # such as Pillow's palettes
+        given = given.convert("RGB")
     pixels = as_array(given)
     if pixels.ndim != 2 and (pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4)):
         raise ValueError(
@@ -41,7 +44,19 @@ def read_image(given: Any, name: str) -> Image:
         low, high = float(xp.min(pixels)), float(xp.max(pixels))
     if not (abs(low) <= MOST_VALUE and abs(high) <= MOST_VALUE):
         raise ValueError(f"{name} has pixels that are NaN, infinite or beyond {MOST_VALUE}.")
-    return Image(pixels, low, high)
+    return Image(pixels, low, _without_hot_pixels(pixels, high))
+
+
+def _without_hot_pixels(pixels: Array, high: float) -> float:
+    """Return the greatest value, leaving out a very few that would change the image's unit."""
+    xp = array_namespace(pixels)
+    for white in WHITES[:-1] if pixels.dtype != xp.uint8 else ():
+        with activate_holder(pixels):
+            if high > GLARE * white:
+                is_hot = (values := xp.astype(pixels, xp.float64)) > GLARE * white
+                if int(xp.count_nonzero(is_hot)) < HOT_SHARE * values.size:
+                    return float(xp.max(xp.where(is_hot, -xp.inf, values)))
+    return high
 
 
 def _read_boxes(given: Any, image: Image, name: str) -> HostArray:
@@ -103,7 +118,8 @@ def unusual_range(images: list[Image]) -> Range | None:
     low = min(image.low / _usual_white(image) for image in images)
     high = max(image.high / _usual_white(image) for image in images)
     is_usual = low >= -0.5 and high <= 1.5 and min(high, 1) - max(low, 0) >= 1 / 8
-    share_units = len(set(map(_is_bytes, images))) == 1
+    # Bytes have no other unit, and no finer levels to save, unless they are masks.
+    share_units = not any(map(_is_bytes, images)) or all(_is_bytes(image) and image.high <= GLARE for image in images)
     black, white = min(image.low for image in images), max(image.high for image in images)
     return (black, white) if share_units and not is_usual and black < white else None
 
@@ -117,5 +133,11 @@ def as_bytes(image: Image, value_range: Range | None) -> Array:
     if _is_bytes(image) and white <= GLARE < image.high:  # the range is that of noisy or faint images in 0..1
         black, white = 255 * black, 255 * white
     with activate_holder(pixels):
-        shares = (xp.clip(xp.astype(pixels, xp.float64), black, white) - black) / (white - black)
+        values = xp.astype(pixels, xp.float64)
+        if value_range and 2 * int(xp.count_nonzero((values < black) | (values > white))) > values.size:
+            raise ValueError(
+                f"Most of the image's values lie outside {black:g}..{white:g}, the range of the training images. "
+                "Give it the same units, or give all the images as uint8."
+            )
+        shares = (xp.clip(values, black, white) - black) / (white - black)
         return xp.astype(shares * 255.0 + 0.5, xp.uint8)

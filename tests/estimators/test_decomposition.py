@@ -105,3 +105,18 @@ def test_in_the_example_bagging_cuts_variance_and_boosting_cuts_bias():
     found = runpy.run_path(str(ROOT / "examples" / "bias_variance.py"))["found"]
     assert found["bagged deep trees"].variance < found["deep tree"].variance / 2
     assert found["boosted stumps"].bias < found["stump"].bias / 3
+
+
+def test_a_rows_copies_count_as_rows():
+    class Counter(DummyRegressor):
+        def fit(self, X, y, sample_weight=None):
+            return super().fit(X, np.full(len(y), len(y)))
+
+    assert gt.bias_variance(Counter(), X, SIGNAL, NEW_X, np.full(60, 100), n_rounds=3) == (0, 0, 0)
+
+
+def test_a_blend_whose_member_takes_no_weights():
+    blend = gt.BlendingRegressor([KNeighborsRegressor(), LinearRegression()])
+    assert gt.bias_variance(blend, X, SIGNAL, NEW_X, NEW_SIGNAL, n_rounds=3).expected_loss < NEW_SIGNAL.var() / 2
+    assert gt.BaggingRegressor(blend, 2).fit(X, SIGNAL).score(NEW_X, NEW_SIGNAL) > 0.5
+    assert gt.BlendingRegressor().set_params(forest__max_depth=3).get_params()["forest"].max_depth == 3

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -262,3 +263,14 @@ def test_bad_parameters_are_refused_by_name(bad):
 def test_a_bad_search_is_refused_by_name(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         fitted().detect(**{"image": IMAGE} | arguments)
+
+
+def test_lighting_hot_pixels_and_palettes_do_not_hide_an_object():
+    faint = np.full((80, 120), 100, np.uint8)
+    faint[20:40, 50:80] = 125
+    model = HoughForest(n_estimators=3, n_patches=2000, random_state=0).fit([faint], [[[20, 50, 20, 30]]])
+    hot = np.where(np.arange(faint.size).reshape(faint.shape), faint / 255, 1000)
+    for image in (faint + 30, faint / 255, hot, Image.fromarray(faint).convert("RGB").quantize(4)):
+        np.testing.assert_allclose(model.detect(image)[0, :2], [20, 50], atol=3)
+    with pytest.raises(ValueError, match=r"outside 0\.1\.\.0\.125, the range of the training images"):
+        model.fit([faint / 1000], [[[20, 50, 20, 30]]]).detect(faint / 255)

@@ -112,3 +112,29 @@ def test_a_fit_shrinks_to_the_memory_or_is_refused_with_the_sizes(name, monkeypa
         with pytest.raises(MemoryError, match=r"needs at least .* GB for bins.* cpu has 5e-05 GB. Use fewer"):
             model.fit(FRAME, LABELS)
     assert_as_in_memory(name, model)
+
+
+def test_an_origin_comes_from_every_batch():
+    seconds = pd.DataFrame({"when": pd.date_range("2024", periods=300, freq="s", unit="ns")})
+    parts, y = [seconds, seconds + pd.Timedelta(7)], np.arange(600) // 300
+    assert_same_model(made("tree").fit(gt.Batches(parts), y), made("tree").fit(pd.concat(parts), y))
+
+
+def test_shap_values_come_a_batch_at_a_time():
+    model = made("huber").fit(FRAME, SIGNAL)
+    np.testing.assert_array_equal(model.shap_values(gt.Batches(parts_of(FRAME))), model.shap_values(FRAME))
+
+
+def test_doubtful_files_are_named(tmp_path):
+    for number in (2, 10):
+        pd.DataFrame({"a": [number], "y": 1.0}).to_parquet(tmp_path / f"part.{number}.parquet")
+    source = gt.Batches.from_parquet(tmp_path)
+    with pytest.raises(ValueError, match="10 before 2"):
+        made("tree").fit(source, [1, 2])
+    with pytest.warns(UserWarning, match="10 before 2"):
+        made("tree").fit(source, "y").predict(source)
+    pd.DataFrame({"a": [3], "b": 4, "y": 1.0}).to_parquet(tmp_path / "part.3.parquet")
+    with pytest.raises(ValueError, match=r"columns that the first file lacks: \['b'\]"):
+        made("tree").fit(gt.Batches.from_parquet(tmp_path), "y")
+    with pytest.raises(ValueError, match="first batch has 7 columns, but another has 8"):
+        made("tree").fit(gt.Batches([FRAME[:9].drop(columns="x0"), FRAME[9:]]), SIGNAL)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 from sklearn.linear_model import Ridge
@@ -73,6 +74,15 @@ def test_arrays_validation_rows_and_lazy_predictions(client):
     now = model.predict(FRAME)
     model.fit(MATRIX, SIGNAL > 0)
     np.testing.assert_array_equal(later.compute(), now)
+
+
+def test_rows_keep_their_targets_through_a_shuffle(client):
+    left = pd.DataFrame({"key": np.arange(4000) % 50, "x": np.random.default_rng(0).normal(size=4000)})
+    right = pd.DataFrame({"key": np.arange(50), "shift": np.arange(50) % 3})
+    joined = dd.from_pandas(left.assign(y=left["x"] > 0), 6).merge(dd.from_pandas(right, 5), broadcast=False)
+    model = gt.DecisionTreeClassifier().fit(joined.drop(columns="y"), joined["y"])
+    assert model.get_n_leaves() == 2
+    assert model.score(joined.drop(columns="y"), joined["y"]) == 1
 
 
 def test_the_bytes_of_a_round_are_as_the_manual_says(client):

@@ -60,6 +60,9 @@ class Blending(TransformerMixin, NamedMembers):  # type: ignore[misc]
             return [(name, kind()) for name, kind in zip(DEFAULT_NAMES, self._default_kinds, strict=True)]
         return with_names(self.estimators)
 
+    def _parts(self) -> list[Any]:
+        return [own for own in (*dict(self._named()).values(), self.final_estimator) if hasattr(own, "fit")]
+
     def __sklearn_tags__(self) -> Any:
         tags, readers = super().__sklearn_tags__(), [member for _, member in self._named()]
         readers += [self.final_estimator] if self.passthrough else []

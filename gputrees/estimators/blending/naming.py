@@ -45,6 +45,9 @@ class NamedMembers(TreeEstimator):
 
     estimators: Any
 
+    def _named(self) -> Named:
+        return with_names(self.estimators)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; if `deep`, also each member and its parameters."""
         found: dict[str, Any] = {}
@@ -56,7 +59,9 @@ class NamedMembers(TreeEstimator):
     def set_params(self, **given: Any) -> Self:
         """Set parameters. A member's name replaces it, or with "drop" leaves it out."""
         self.estimators = given.pop("estimators", self.estimators)
-        named = with_names(self.estimators)
+        named = self._named()
+        if self.estimators is None and dict(named).keys() & {name.partition("__")[0] for name in given}:
+            self.estimators = named  # the default members
         if replaced := {name for name, _ in named if name in given} - self.get_params(deep=False).keys():
             self.estimators = [(name, given[name] if name in replaced else member) for name, member in named]
         super().set_params(**{name: value for name, value in given.items() if name not in replaced})
