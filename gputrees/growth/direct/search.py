@@ -72,7 +72,8 @@ class DirectSearch:
         self.job = job = self._describe_job(task, most_trees)
         self.has_votes = has_classes(job.criterion) or job.outputs > 1
         drawn = min(table.row_count, plan.sampling.draws)
-        self.level_work = 5 * most_trees * drawn * job.features_drawn * job.slots
+        # A row adds to one sum for each output. Further classes cost only where a threshold is scored.
+        self.level_work = 5 * most_trees * drawn * job.features_drawn * (job.outputs + job.slots // 16)
         self.has_large_nodes = drawn > job.small_rows
         numbers = backend.xp.empty(2 * job.positions, dtype=backend.xp.uint32, device=backend.device)
         self.rows = Rows(backend.untyped(numbers), self._words(2 * job.positions), self._words(2 * job.positions))
