@@ -7,7 +7,6 @@ from itertools import accumulate
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from array_api_compat import array_namespace
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 
@@ -17,7 +16,7 @@ from gputrees.data.outputs import Outputs, read_labels, read_values
 from gputrees.data.schema import NUMBER, Schema
 from gputrees.data.streams import learn_table
 from gputrees.data.targets import read_weights
-from gputrees.estimators.base import TreeEstimator, derived, labels_beside, parameters
+from gputrees.estimators.base import TreeEstimator, derived, labels_beside, log_shares, parameters
 from gputrees.estimators.boosting.adaptive import (
     SHAPES,
     AnyEstimator,
@@ -42,7 +41,7 @@ from gputrees.model.predictor import Predictor, prepare
 from gputrees.model.trees import Trees, join
 from gputrees.model.votes import likeliest_only
 from gputrees.numerics.sums import whole_units
-from gputrees_backends.arrays import activate_holder, move_beside
+from gputrees_backends.arrays import move_beside
 from gputrees_backends.devices import choose_backend, host_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
 
@@ -256,8 +255,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):  # type: ignore[misc]
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of `predict_proba`."""
-        with activate_holder(X):
-            return array_namespace(shares := self.predict_proba(X)).log(shares)
+        return log_shares(self, X)
 
     def predict(self, X: Any) -> Array:
         """Return the labels that win the vote, of shape (n_samples,): on X's device if they are numbers."""

@@ -26,7 +26,7 @@ from gputrees.model.importances import KINDS, importances
 from gputrees.model.predictor import Predictor, prepare
 from gputrees.model.trees import Trees
 from gputrees.storage.values import UnsavedFunction
-from gputrees_backends.arrays import is_device_array, move_beside, to_host
+from gputrees_backends.arrays import activate_holder, is_device_array, move_beside, to_host
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
 
@@ -59,6 +59,15 @@ def labels_beside(classes: HostArray, places: Array, X: Any) -> Array:
         return classes[to_host(places)]
     xp = array_namespace(places)
     return move_beside(xp.reshape(xp.take(move_beside(classes, places), xp.reshape(places, (-1,))), places.shape), X)
+
+
+def log_shares(classifier: Any, X: Any) -> Array:
+    """Return the logarithms of `predict_proba`, which is a list where there are several outputs."""
+    with activate_holder(X), np.errstate(divide="ignore"):
+        shares = classifier.predict_proba(X)
+        if isinstance(shares, list):
+            return [array_namespace(own).log(own) for own in shares]
+        return array_namespace(shares).log(shares)
 
 
 def attributes_of_columns(schema: Schema) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from gputrees.data.shares import Peers, gathered
 from gputrees.data.streams import learn_table
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights, read_weights
-from gputrees.estimators.base import TreeEstimator, derived, labels_beside, parameters
+from gputrees.estimators.base import TreeEstimator, derived, labels_beside, log_shares, parameters
 from gputrees.estimators.constraints import read_constraints
 from gputrees.estimators.footprint import plan_trees
 from gputrees.estimators.members import select
@@ -278,8 +278,7 @@ class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of `predict_proba`."""
-        with activate_holder(X), np.errstate(divide="ignore"):
-            return listed_if_several([array_namespace(shares).log(shares) for shares in self._shares(X)])
+        return log_shares(self, X)
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest labels, (n_samples,) or (n_samples, n_outputs): on X's device if they are numbers."""

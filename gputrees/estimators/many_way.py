@@ -11,7 +11,7 @@ from gputrees.data.declared import declared_levels, with_declared_levels
 from gputrees.data.outputs import read_labels
 from gputrees.data.streams import learn_table
 from gputrees.data.targets import read_weights
-from gputrees.estimators.base import TreeEstimator, derived, labels_beside, parameters
+from gputrees.estimators.base import TreeEstimator, derived, labels_beside, log_shares, parameters
 from gputrees.estimators.cart import TYPICAL_DEPTH, attributes_of
 from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.parameters import FLAG, NOT_NEGATIVE, Accepts, integer_from, number
@@ -134,8 +134,7 @@ class ManyWay(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of `predict_proba`."""
-        with activate_holder(X), np.errstate(divide="ignore"):
-            return array_namespace(shares := self.predict_proba(X)).log(shares)
+        return log_shares(self, X)
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest labels, of shape (n_samples,): on X's device if they are numbers."""
