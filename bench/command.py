@@ -1,4 +1,4 @@
-"""Times `gputrees fit` and `predict` on a CSV file beside a short pandas and XGBoost script.
+"""Times whole processes: the command beside a script of pandas and XGBoost, and a small fit beside scikit-learn.
 
 python -m bench.command [rows]
 """
@@ -6,14 +6,27 @@ python -m bench.command [rows]
 import os
 import subprocess
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from bench.measure import Cost
 
 ROUNDS, DEPTH = 100, 6
 COMMAND = [sys.executable, "-m", "gputrees"]
 SETTINGS = [f"--set=n_estimators={ROUNDS}", f"--set=max_depth={DEPTH}", "--set=early_stopping=False", "--holdout=0"]
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+SMALL_FIT = """
+import numpy
+from {} import {}Classifier as Model
+X = numpy.random.default_rng(0).normal(size=(1000, 10))
+settings = dict(n_estimators=100) if "n_estimators" in Model().get_params() else dict()
+Model(**settings).fit(X, X[:, 0] > X[:, 1]).predict(X)
+"""
 PEER_READ = """
 import sys, pandas, xgboost
 frame = pandas.read_csv(sys.argv[1], dtype={"shop": "category", "city": "category"}, parse_dates=["day"])
@@ -49,32 +62,53 @@ def write_table(path: Path, rows: int) -> None:
     csv.write_csv(pa.table(columns), path)
 
 
-def measure(words: list[str | Path]) -> str:
-    started = time.perf_counter()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed.")
-    seconds = time.perf_counter() - started
-    return f"{seconds:.1f} | {usage.ru_utime + usage.ru_stime:.1f} | {usage.ru_maxrss / 1024:.0f}"
+def run(words: list[str | Path], **environment: str) -> Cost:
+    """A child's peak starts from its parent's, so the command is run by a small process."""
+    launcher = [sys.executable, "-S", "-c", LAUNCHER, *words]
+    printed = subprocess.run(launcher, env=os.environ | environment, capture_output=True, check=True).stdout
+    return Cost(*map(float, printed.split()))
+
+
+def best_of(count: int, words: list[str | Path]) -> Cost:
+    """The first run also compiles kernels, and brings the files into memory."""
+    return min(run(words) for _ in range(count))
+
+
+def on_csv(rows: int) -> dict[str, dict[str, Cost]]:
+    """Return each job's cost to each library."""
+    with TemporaryDirectory() as name:
+        data, ours, theirs, out = (Path(name) / own for own in ("data.csv", "m.gtm", "m.ubj", "out.csv"))
+        write_table(data, rows)
+        return {
+            "fit": {
+                "gputrees": best_of(2, [*COMMAND, "fit", data, "--target=y", "-o", ours, *SETTINGS]),
+                "xgboost": best_of(2, [sys.executable, "-c", PEER_READ + PEER_FIT, data, theirs]),
+            },
+            "predict": {
+                "gputrees": best_of(2, [*COMMAND, "predict", ours, data, "-o", out, "--proba"]),
+                "xgboost": best_of(2, [sys.executable, "-c", PEER_READ + PEER_PREDICT, data, theirs, out]),
+            },
+        }
+
+
+def from_start(model: str) -> dict[str, dict[str, Cost]]:
+    """Time a new process that imports, fits a small table and predicts: with kernels on disk, and with none."""
+    peer = "Hist" * (model == "GradientBoosting") + model
+    ours = [sys.executable, "-c", SMALL_FIT.format("gputrees", model)]
+    theirs = best_of(3, [sys.executable, "-c", SMALL_FIT.format("sklearn.ensemble", peer)])
+    with TemporaryDirectory() as empty:
+        first = run(ours, GPUTREES_CACHE_DIR=empty)
+    return {
+        "new process": {"gputrees": best_of(3, ours), "sklearn": theirs},
+        "very first fit": {"gputrees": first, "sklearn": theirs},
+    }
 
 
 def main(rows: int = 1_000_000) -> None:
-    with TemporaryDirectory() as name:
-        data, ours, theirs, out = (Path(name) / own for own in ("data.csv", "m.gtm", "m.ubj", "out.csv"))
-        with ProcessPoolExecutor(1) as process:  # a child's peak memory starts from its parent's
-            process.submit(write_table, data, rows).result()
-        runs = {
-            "gputrees fit": [*COMMAND, "fit", data, "--target=y", "-o", ours, *SETTINGS],
-            "pandas and XGBoost, fit": [sys.executable, "-c", PEER_READ + PEER_FIT, data, theirs],
-            "gputrees predict": [*COMMAND, "predict", ours, data, "-o", out, "--proba"],
-            "pandas and XGBoost, predict": [sys.executable, "-c", PEER_READ + PEER_PREDICT, data, theirs, out],
-        }
-        print(f"{rows:,} rows, {data.stat().st_size / 1e6:.0f} MB\n")
-        print("| run | seconds | CPU seconds | peak MiB |\n|---|---|---|---|")
-        for title, words in runs.items():
-            measure(words)  # compiles kernels, and brings the file into memory
-            print(f"| {title} | {measure(words)} |", flush=True)
+    print("| job | library | s | peak MiB |\n|---|---|--:|--:|")
+    for job, costs in (on_csv(rows) | from_start("GradientBoosting")).items():
+        for library, cost in costs.items():
+            print(f"| {job} | {library} | {cost.seconds:.2f} | {cost.peak_bytes / 2**20:.0f} |")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from importlib import import_module
 from importlib.metadata import packages_distributions, version
 
 from bench import contenders, tables
-from bench.measure import Result, measure
+from bench.jobs import JOBS
+from bench.measure import Case, Result, measure_all
 
 DEFAULT_TABLES = ["1000000x28", "100000x200", "10000x28", "flights", "adult", "california_housing", "letter"]
 
@@ -28,27 +29,34 @@ def shape_of(options: argparse.Namespace) -> contenders.Shape:
 def report(table: str, results: dict[str, Result]) -> str:
     """Ratios are a contender's time over that of gputrees on the same device."""
     lines = []
-    for name, result in results.items():
-        ours = results.get(f"gputrees-{name.split('-')[1]}", result)
-        fit = f"{result.fit_seconds:.3f} | {result.fit_seconds / ours.fit_seconds:.2f}"
-        predict = f"{result.predict_seconds:.4f} | {result.predict_seconds / ours.predict_seconds:.2f}"
-        sizes = f"{result.peak_bytes / 2**20:.0f} | {result.pickled_bytes / 2**20:.1f}"
-        lines.append(f"| {table} | {name} | {fit} | {predict} | {result.error:.5g} | {sizes} |")
-    if (cpu := results.get("gputrees-cpu")) and (cuda := results.get("gputrees-cuda")):
-        fit, predict = cpu.fit_seconds / cuda.fit_seconds, cpu.predict_seconds / cuda.predict_seconds
-        verdict = "models equal" if cpu.fingerprint == cuda.fingerprint else "MODELS DIFFER"
-        lines.append(f"| {table} | speed-up of cuda over cpu | | {fit:.2f} | | {predict:.2f} | {verdict} | | |")
+    for job in dict.fromkeys(job for result in results.values() for job in result.costs):
+        for name, result in results.items():
+            if cost := result.costs.get(job):
+                ours = results.get(f"gputrees-{name.split('-')[1]}", result).costs[job]
+                model = f"{result.error:.5g} | {result.pickled_bytes / 2**20:.1f}" if job == "fit" else "|"
+                figures = f"{cost.seconds:.3g} | {cost.seconds / ours.seconds:.2f} | {cost.peak_bytes / 2**20:.0f}"
+                lines.append(f"| {table} | {job} | {name} | {figures} | {model} |")
+        if (cpu := results.get("gputrees-cpu")) and (cuda := results.get("gputrees-cuda")):
+            gain = cpu.costs[job].seconds / cuda.costs[job].seconds
+            verdict = "models equal" if cpu.fingerprint == cuda.fingerprint else "MODELS DIFFER"
+            lines.append(f"| {table} | {job} | speed-up of cuda over cpu | | {gain:.2f} | | {verdict} | |")
     return "\n".join(lines)
 
 
-def _version(module: str) -> str:
-    return getattr(import_module(module), "__version__", None) or version(packages_distributions()[module][0])
+def versions(names: list[str]) -> str:
+    def of(module: str) -> str:
+        return getattr(import_module(module), "__version__", None) or version(packages_distributions()[module][0])
+
+    modules = dict.fromkeys(contenders.CONTENDERS[name] for name in names)
+    return ", ".join(f"{module} {of(module)}" for module in modules)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help="ROWSxCOLUMNS[xCLASSES], 0 classes for regression, or a real table")
     parser.add_argument("--only", nargs="+", choices=list(contenders.CONTENDERS), default=list(contenders.CONTENDERS))
+    parser.add_argument("--jobs", nargs="+", choices=list(JOBS), default=[], help="to time besides fit and predict")
+    parser.add_argument("--container", choices=tables.CONTAINERS)
     parser.add_argument("--repeats", type=int, default=3, help="the best is reported")
     parser.add_argument("--seed", type=int, default=0)
     add_shape_options(parser)
@@ -56,22 +64,16 @@ def main() -> None:
     if absent := [table for table in options.tables if not tables.is_available(table)]:
         parser.error(f"{absent} are neither shapes nor Parquet files in GPUTREES_DATA")
     names = [name for name in contenders.installed(options.model) if name in options.only]
-    modules = dict.fromkeys(contenders.CONTENDERS[name] for name in names)
-    print(", ".join(f"{module} {_version(module)}" for module in modules))
+    print(versions(names))
     print(f"{os.cpu_count()} {platform.machine()} cores; {shape_of(options)}; best of {options.repeats}\n")
-    print("| table | library | fit, s | ratio | predict, s | ratio | held-out error | peak host MiB | pickle MiB |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| table | job | library | s | ratio | peak host MiB | held-out error | pickle MiB |")
+    print("|---|---|---|--:|--:|--:|--:|--:|")
     differ = False
     for table in options.tables or filter(tables.is_available, DEFAULT_TABLES):
-        results, refusals = {}, []
-        for name in names:
-            try:
-                results[name] = measure(name, table, shape_of(options), options.repeats, options.seed)
-            except Exception as error:
-                if name.startswith("gputrees"):
-                    raise
-                refusals.append(f"| {table} | {name} | refused: {str(error).splitlines()[0][:90]} | | | | | | |")
-        print(text := report(table, results), *refusals, sep="\n", flush=True)
+        case = Case(table, shape_of(options), tuple(options.jobs), options.container)
+        results, refusals = measure_all(names, case, options.repeats, options.seed)
+        refused = [f"| {table} | fit | {name} | refused: {why} | | | | |" for name, why in refusals.items()]
+        print(text := report(table, results), *refused, sep="\n", flush=True)
         differ |= "DIFFER" in text
     raise SystemExit(differ)
 

@@ -56,33 +56,36 @@ def dask_model(library: str, shape: contenders.Shape) -> Any:
     return DaskXGBClassifier(**model.get_params())
 
 
-def on_dask(rows: int, columns: int, shape: contenders.Shape) -> None:
+def on_dask(split: tables.Split, shape: contenders.Shape, count: int) -> dict[str, tuple[float, float]]:
+    """Return each library's seconds and held-out error on `count` one-thread workers."""
     import dask.array as da
     import distributed
 
+    results = {}
+    with distributed.Client(n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        workers = list(client.nthreads())
+        pairs = zip(np.array_split(split.X, 8), np.array_split(split.y, 8), strict=True)
+        parts = [
+            [da.from_delayed(client.scatter(own, [workers[at % count]]), own.shape, own.dtype) for own in pair]
+            for at, pair in enumerate(pairs)
+        ]
+        X, y = (da.concatenate(own) for own in zip(*parts, strict=True))
+        new = da.from_delayed(client.scatter(split.X_new), split.X_new.shape, split.X_new.dtype)
+        for library in ("gputrees", "xgboost"):
+            dask_model(library, shape._replace(rounds=2)).fit(X, y)
+            started = time.perf_counter()
+            model = dask_model(library, shape).fit(X, y)
+            seconds = time.perf_counter() - started
+            results[library] = seconds, contenders.held_out_error(model.predict_proba(new).compute(), split, shape)
+    return results
+
+
+def by_workers(rows: int, columns: int, shape: contenders.Shape) -> None:
     split = tables.load(f"{rows}x{columns}")
     print("| workers | library | fit, s | held-out log loss |\n|--:|---|--:|--:|")
     for count in (1, 2):
-        with distributed.Client(
-            n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as client:
-            workers, pairs = (
-                list(client.nthreads()),
-                zip(np.array_split(split.X, 8), np.array_split(split.y, 8), strict=True),
-            )
-            parts = [
-                [da.from_delayed(client.scatter(own, [workers[at % count]]), own.shape, own.dtype) for own in pair]
-                for at, pair in enumerate(pairs)
-            ]
-            X, y = (da.concatenate(own) for own in zip(*parts, strict=True))
-            new = da.from_delayed(client.scatter(split.X_new), split.X_new.shape, split.X_new.dtype)
-            for library in ("gputrees", "xgboost"):
-                dask_model(library, shape._replace(rounds=2)).fit(X, y)
-                started = time.perf_counter()
-                model = dask_model(library, shape).fit(X, y)
-                seconds = time.perf_counter() - started
-                error = contenders.held_out_error(model.predict_proba(new).compute(), split, shape)
-                print(f"| {count} | {library} | {seconds:.1f} | {error:.5f} |", flush=True)
+        for library, (seconds, error) in on_dask(split, shape, count).items():
+            print(f"| {count} | {library} | {seconds:.1f} | {error:.5f} |", flush=True)
 
 
 def main() -> None:
@@ -92,7 +95,7 @@ def main() -> None:
     parser.add_argument("--columns", type=int, default=28)
     parser.add_argument("--rounds", type=int, default=100)
     options = parser.parse_args()
-    run, rows = (from_parquet, 30_000_000) if options.kind == "parquet" else (on_dask, 4_000_000)
+    run, rows = (from_parquet, 30_000_000) if options.kind == "parquet" else (by_workers, 4_000_000)
     run(options.rows or rows, options.columns, contenders.Shape(options.rounds))
 
 

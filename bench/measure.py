@@ -6,32 +6,63 @@ import hashlib
 import multiprocessing
 import pickle
 import re
+import statistics
 import sys
 import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bench import contenders, tables
+from bench.jobs import JOBS, ONE_ROW, Fitted
 from gputrees.model.trees import ARRAYS
 
 WARM_UP_ROWS = 20_000
+ONE_ROW_SECONDS = 0.1
+ENOUGH_SECONDS = 8.0  # after which a contender's repeats stop
+
+
+class Case(NamedTuple):
+    table: str
+    shape: contenders.Shape
+    jobs: tuple[str, ...] = ()  # besides the fit and a prediction
+    container: str | None = None  # by default, what the table comes in
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: float  # of host memory, above what the process held before; NaN except on Linux
 
 
 class Result(NamedTuple):
-    fit_seconds: float
-    predict_seconds: float
+    costs: dict[str, Cost]  # for "fit" and each job that the contender has
     error: float
-    peak_bytes: float  # of host memory, above what the process held before the fit; NaN except on Linux
     pickled_bytes: int
     fingerprint: str  # of the predictions and, for gputrees, the trees
 
 
-def measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed: int) -> Result:
+def measure(name: str, case: Case, repeats: int, seed: int, **overrides: Any) -> Result:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure, name, table, shape, repeats, seed).result()
+        return process.submit(_measure, name, case, repeats, seed, overrides).result()
+
+
+def measure_all(names: list[str], case: Case, repeats: int, seed: int) -> tuple[dict[str, Result], dict[str, str]]:
+    """Return the results, and why any peer refused."""
+    results, refusals = {}, {}
+    for name in names:
+        try:
+            results[name] = measure(name, case, repeats, seed)
+        except Exception as error:
+            if name.startswith("gputrees"):
+                raise
+            refusals[name] = str(error).partition("\n")[0][:90]
+    return results, refusals
 
 
 def resident(field: str) -> float:
@@ -48,23 +79,47 @@ def _reset_peak() -> float:
     return resident("VmRSS")
 
 
-def _measure(name: str, table: str, shape: contenders.Shape, repeats: int, seed: int) -> Result:
-    split = contenders.as_taken(name, shape, tables.load(table, seed))
+def _cost(call: Callable[[], Any], repeated: bool = False) -> Cost:
+    before, times = _reset_peak(), []
+    while not times or (repeated and (sum(times) < ONE_ROW_SECONDS or len(times) < 3)):
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return Cost(statistics.median(times), resident("VmHWM") - before)
+
+
+def _run_jobs(fitted: Fitted, jobs: tuple[str, ...]) -> dict[str, Cost]:
+    costs = {}
+    for job in dict.fromkeys(("predict", *jobs)):
+        try:
+            if call := JOBS[job](fitted):
+                costs[job] = _cost(call, job in ONE_ROW)
+        except Exception:
+            if fitted.library == "gputrees" or job == "predict":
+                raise
+    return costs
+
+
+def _measure(name: str, case: Case, repeats: int, seed: int, overrides: dict[str, Any]) -> Result:
+    warnings.simplefilter("ignore")
+    shape, library = case.shape, name.partition("-")[0]
+    split = tables.held_in(contenders.as_taken(name, shape, tables.load(case.table, seed)), case.container)
     # Compiling and loading are not what is compared. A frame's rare categories decide which kernels it needs.
     rows = len(split.y) if hasattr(split.X, "columns") else WARM_UP_ROWS
-    warm = contenders.make(name, shape._replace(rounds=2), split.is_regression).fit(split.X[:rows], split.y[:rows])
-    contenders.predict(warm, split)
-    fits, predictions, peaks = [], [], []
-    for _ in range(repeats):
-        model = contenders.make(name, shape, split.is_regression).set_params(random_state=seed)
-        before, started = _reset_peak(), time.perf_counter()
-        model.fit(split.X, split.y)
-        fits.append(time.perf_counter() - started)
-        peaks.append(resident("VmHWM") - before)
-        started = time.perf_counter()
-        predicted = contenders.predict(model, split)
-        predictions.append(time.perf_counter() - started)
-    parts = [predicted, *(getattr(model.trees_, field) for field in ARRAYS if name.startswith("gputrees"))]
+    few = split._replace(X=split.X[:rows], y=split.y[:rows])
+    costs: dict[str, list[Cost]] = defaultdict(list)
+    with TemporaryDirectory() as folder:
+        warm = contenders.make(name, shape._replace(rounds=2), split.is_regression).fit(few.X, few.y)
+        _run_jobs(Fitted(library, warm, shape, few, Path(folder)), case.jobs)
+        for _ in range(repeats):
+            model = contenders.make(name, shape, split.is_regression).set_params(random_state=seed, **overrides)
+            costs["fit"].append(_cost(lambda model=model: model.fit(split.X, split.y)))
+            for job, cost in _run_jobs(Fitted(library, model, shape, split, Path(folder)), case.jobs).items():
+                costs[job].append(cost)
+            if sum(cost.seconds for own in costs.values() for cost in own) > ENOUGH_SECONDS:
+                break
+    predicted = contenders.predict(model, split)
+    parts = [predicted, *(getattr(model.trees_, field) for field in ARRAYS if library == "gputrees")]
     fingerprint = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
-    error = contenders.held_out_error(predicted, split, shape)
-    return Result(min(fits), min(predictions), error, min(peaks), len(pickle.dumps(model)), fingerprint)
+    best = {job: Cost(*map(min, zip(*own, strict=True))) for job, own in costs.items()}
+    return Result(best, contenders.held_out_error(predicted, split, shape), len(pickle.dumps(model)), fingerprint)

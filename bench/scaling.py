@@ -1,7 +1,7 @@
 """Shows what ten times the rows costs each kind of model, in time and in memory. Prints Markdown."""
 
 from bench import contenders
-from bench.measure import measure
+from bench.measure import Case, measure
 
 SMALL, LARGE = "200000x20", "2000000x20"
 SHAPES = [
@@ -14,8 +14,8 @@ SHAPES = [
 def main() -> None:
     print("| model | time | memory |\n|---|--:|--:|")
     for shape in SHAPES:
-        small, large = (measure("gputrees-cpu", table, shape, 1, 0) for table in (SMALL, LARGE))
-        ratios = large.fit_seconds / small.fit_seconds, large.peak_bytes / small.peak_bytes
+        small, large = (measure("gputrees-cpu", Case(table, shape), 1, 0).costs["fit"] for table in (SMALL, LARGE))
+        ratios = large.seconds / small.seconds, large.peak_bytes / small.peak_bytes
         print(f"| {shape.model} | {ratios[0]:.1f} | {ratios[1]:.1f} |", flush=True)
 
 

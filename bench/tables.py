@@ -9,8 +9,10 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from sklearn.model_selection import train_test_split
 
-# ROWSxCOLUMNS has two classes; ROWSxCOLUMNSx7 has seven; ROWSxCOLUMNSx0 is a regression.
-SYNTHETIC = re.compile(r"(\d+)x(\d+)(?:x(\d+))?")
+KINDS = "normal", "few", "skewed", "categorical", "mixed"
+CONTAINERS = "array", "pandas", "polars"
+# ROWSxCOLUMNS has two classes; ROWSxCOLUMNSx7 has seven; ROWSxCOLUMNSx0 is a regression. A kind of column may follow.
+SYNTHETIC = re.compile(rf"(\d+)x(\d+)(?:x(\d+))?(?::({'|'.join(KINDS)}))?")
 REGRESSIONS = {"ames", "bike_sharing", "california_housing", "insurance_claims", "water_quality", "energy_efficiency"}
 SPARSE = re.compile(r"(\d+)x(\d+)@([\d.]+)")  # two classes; the last number is the share of cells stored
 HELD_OUT_ROWS = 100_000
@@ -33,6 +35,7 @@ def load(name: str, seed: int = 0) -> Split:
     if shape := SYNTHETIC.fullmatch(name):
         rows, classes = int(shape[1]), int(shape[3] or 2)
         X, y = synthetic(rows + min(rows, HELD_OUT_ROWS), int(shape[2]), classes, seed)
+        X = X if shape[4] in (None, "normal") else _disguised(X, shape[4], seed)
         return Split(X[:rows], X[rows:], y[:rows], y[rows:], classes == 0)
     if shape := SPARSE.fullmatch(name):
         rows = int(shape[1])
@@ -67,6 +70,19 @@ def as_numbers(split: Split, fill_missing: bool = False) -> Split:
     return split._replace(X=convert(split.X), X_new=convert(split.X_new))
 
 
+def held_in(split: Split, container: str | None) -> Split:
+    if container in (None, "array"):
+        return as_numbers(split) if container else split
+    import pandas as pd
+
+    frames = [pd.DataFrame(X).rename(columns=str) for X in split[:2]]
+    if container == "polars":
+        import polars as pl
+
+        frames = [pl.from_pandas(frame) for frame in frames]
+    return Split(*frames, *split[2:])
+
+
 def _path(name: str) -> Path:
     return Path(os.environ.get("GPUTREES_DATA", "")) / f"{name}.parquet"
 
@@ -86,6 +102,28 @@ def synthetic(rows: int, columns: int, classes: int, seed: int) -> tuple[np.ndar
         return X, np.argmax(signals + rng.gumbel(size=signals.shape), axis=0)
     noisy = signals[0] + rng.logistic(size=rows)
     return X, noisy if classes == 0 else (noisy > 0).astype(np.int64)
+
+
+def _disguised(X: np.ndarray, kind: str, seed: int) -> Any:
+    """Turn normal columns into others that keep their signal. "mixed" has every kind, and some missing values."""
+    import pandas as pd
+
+    rng, columns = np.random.default_rng(seed), {}
+    for at, values in enumerate(X.T):
+        own = rng.choice(KINDS[:-1]) if kind == "mixed" else kind
+        if own == "few":
+            values = np.digitize(values, np.sort(rng.standard_normal(rng.integers(1, 12)))).astype(np.float32)
+        elif own == "skewed":  # mostly zero, with a long tail
+            values = np.expm1(2 * np.maximum(values - rng.uniform(0, 1.5), 0))
+        elif own == "categorical":
+            levels = int(np.exp(rng.uniform(1, 5.5)))
+            codes = rng.permutation(levels)[np.digitize(values, np.sort(rng.standard_normal(levels - 1)))]
+            values = pd.Categorical.from_codes(codes, [f"level {code}" for code in range(levels)])
+        elif kind == "mixed":
+            values = np.where(rng.random(len(values)) < 0.05, np.nan, values)
+        columns[f"x{at}"] = values
+    frame = pd.DataFrame(columns)
+    return frame if kind in ("categorical", "mixed") else np.ascontiguousarray(frame)
 
 
 def sparse(rows: int, columns: int, density: float, seed: int) -> tuple[Any, np.ndarray]:
