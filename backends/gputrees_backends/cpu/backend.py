@@ -162,10 +162,12 @@ class CpuBackend:
         histograms: Array,
         parents: Array,
     ) -> None:
-        candidates = np.empty((len(nodes), len(bins.columns), layout.CANDIDATE_FIELDS), np.int64)
+        work = len(nodes) * bins.cell_count
+        wanted = tasks.pieces(splits.TASKS_PER_THREAD * threads.threads_for(work, self.threads), (len(nodes) + 1) // 2)
+        candidates = np.empty((len(nodes), min(wanted, len(bins.columns)), layout.FEATURE + 1), np.int64)
         finished = np.zeros(len(nodes), np.int64)
         arguments = (bins.columns, batch.scales, batch.rules, nodes, sets, histograms, parents, candidates, finished)
-        self._run(_compiled(splits.find_splits, criterion), 1.5 * len(nodes) * bins.cell_count, *arguments)
+        self._run(_compiled(splits.find_splits, criterion), work, *arguments)
 
     def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
         kernel = _compiled(partition, routing)
@@ -176,6 +178,7 @@ class CpuBackend:
         work = codes.shape[1] * len(walk.roots) * walk.depth / 2
         # A large tree repays its place in the cache only on many rows.
         run = min(max(len(walk.steps) // len(walk.roots), WALKED_ROWS), LONGEST_RUN)
-        rounds = max(1, tasks.pieces(codes.shape[1], run * self.threads))
-        run = max(tasks.pieces(codes.shape[1], rounds * self.threads * 64) * 64, 1)
+        sharers = tasks.pieces(self.threads, len(scores))  # of one output's rows
+        rounds = max(1, tasks.pieces(codes.shape[1], run * sharers))
+        run = max(tasks.pieces(codes.shape[1], rounds * sharers * 64) * 64, 1)
         self._run(_compiled(add_trees, routing), work, *walk[:4], codes, target, score_step, len(scores), run)

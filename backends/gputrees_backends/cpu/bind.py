@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from gputrees_backends import formulas
-from gputrees_backends.cpu import inlining, intrinsics, loops, packs
+from gputrees_backends.cpu import inlining, intrinsics, loops, masks, packs
 from gputrees_backends.cpu.compiler import compiled, undisturbed
 from gputrees_backends.cpu.inlining import inlined_only
 from gputrees_backends.cpu.kernels import lists
@@ -47,7 +47,7 @@ PRIMITIVES: dict[Any, Any] = {
 }
 # NumPy's error model lets loops with a division vectorise. Kernels allocate nothing, so need no reference counts.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-COMPILER_FILES = inlining.__file__, intrinsics.__file__, loops.__file__, packs.__file__, __file__
+COMPILER_FILES = [*(str(module.__file__) for module in (inlining, intrinsics, loops, masks, packs)), __file__]
 
 _inlined: dict[str, Any] = {}
 

@@ -79,22 +79,6 @@ def set_unsigned(typing: Any, base: Any, index: Any, size: Any, value: Any) -> D
 
 
 @_intrinsic
-def count_below(typing: Any, base: Any, count: Any, key: Any) -> Definition:
-    """Count which of a constant number of int32 are below `key`, with vector comparisons."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, mask = ir.VectorType(WORD, count.literal_value), ir.IntType(count.literal_value)
-        first = builder.insert_element(ir.Constant(vector, None), arguments[2], WORD(0))
-        keys = builder.shuffle_vector(first, first, ir.Constant(vector, None))
-        below = builder.icmp_signed(
-            "<", builder.load(builder.bitcast(arguments[0], vector.as_pointer()), align=4), keys
-        )
-        return builder.zext(builder.ctpop(builder.bitcast(below, mask)), ir.IntType(64))
-
-    return types.int64(base, count, types.int32), generate
-
-
-@_intrinsic
 def on_stack(typing: Any, kind: Any, size: Any) -> Definition:
     """Reserve a constant number of elements for as long as the calling function runs."""
 

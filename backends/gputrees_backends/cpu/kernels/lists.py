@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gputrees_backends.cpu.intrinsics import count_below, on_stack
+from gputrees_backends.cpu.intrinsics import on_stack
 from gputrees_backends.cpu.kernels import Pointer
+from gputrees_backends.cpu.masks import bit_count, those_below
 from gputrees_backends.cpu.packs import SCANNED, filled_lanes, store_lanes
 from gputrees_backends.formulas import apart
 from gputrees_backends.formulas.team import MOST_FEW
@@ -19,13 +20,13 @@ def sort_few(keys: Pointer, count: int, target: Pointer) -> None:
         tags[at] = (keys[at] >> 32) * MOST_FEW + at
     if count <= 16:
         for at in range(count):
-            target[count_below(tags, 16, tags[at])] = keys[at]
+            target[bit_count(those_below(tags, 16, tags[at]))] = keys[at]
     elif count <= 32:
         for at in range(count):
-            target[count_below(tags, 32, tags[at])] = keys[at]
+            target[bit_count(those_below(tags, 32, tags[at]))] = keys[at]
     else:
         for at in range(count):
-            target[count_below(tags, MOST_FEW, tags[at])] = keys[at]
+            target[bit_count(those_below(tags, MOST_FEW, tags[at]))] = keys[at]
 
 
 def list_filled(table: Pointer, height: int, width: int, first: int, target: Pointer) -> int:

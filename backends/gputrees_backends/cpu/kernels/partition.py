@@ -5,12 +5,13 @@ import numpy as np
 from gputrees_backends.cpu.intrinsics import fetch_add, on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.tasks import TILE, claim
+from gputrees_backends.cpu.masks import DEALT, deal_vector
+from gputrees_backends.cpu.packs import HAS_AVX512
 from gputrees_backends.layout import BOUND, END, LINK, NODE_FIELDS, OPEN, START
 from gputrees_backends.protocol import Array
 
-formula_feature_of = formula_goes_right = SLOT
+formula_feature_of = formula_goes_right = formula_irregular = SLOT
 
-LANES = 8
 PARTITION_ROWS = 4 * TILE
 
 
@@ -50,9 +51,10 @@ def partition(
                 continue
             bound, link, source = node[BOUND], node[LINK], pointer(rows, start)
             codes = pointer(by_column, formula_feature_of(link) * feature_step)
-            for position in range(size):
-                code = np.int64(codes[np.int64(source[position]) * row_step])
-                sides[position] = formula_goes_right(bound, link, code, members)
+            if formula_irregular(link):  # the same call under each test gets a loop of its own
+                _take_sides(source, size, codes, row_step, bound, link, members, sides)
+            else:
+                _take_sides(source, size, codes, row_step, bound, link, members, sides)
             right_count = _deal(source, sides, size, lefts, rights)
             if size == node[END] - node[START]:  # no other thread has a share, so atomics are not needed
                 left_at, right_at = start, start + size - right_count
@@ -64,18 +66,29 @@ def partition(
             _copy(rights, pointer(target, right_at), right_count)
 
 
+def _take_sides(
+    rows: Pointer, size: int, codes: Pointer, step: int, bound: int, link: int, members: Pointer, sides: Pointer
+) -> None:
+    for position in range(size):
+        sides[position] = formula_goes_right(bound, link, np.int64(codes[np.int64(rows[position]) * step]), members)
+
+
 def _deal(rows: Pointer, sides: Pointer, size: int, lefts: Pointer, rights: Pointer) -> int:
     """Write each row to both buffers, but advance only its own. Return how many went right."""
-    held_rows, held_sides = on_stack(np.uint32, LANES), on_stack(np.int64, LANES)
+    held_rows, held_sides = on_stack(np.uint32, DEALT), on_stack(np.int64, DEALT)
     right_count = 0
-    for first in range(0, size - LANES + 1, LANES):
+    for first in range(0, size - DEALT + 1, DEALT):
+        if HAS_AVX512:
+            targets = pointer(lefts, first - right_count), pointer(rights, right_count)
+            right_count += deal_vector(pointer(rows, first), pointer(sides, first), *targets)
+            continue
         # Loading ahead keeps the loads from waiting on stores whose addresses are not yet known.
-        for lane in range(LANES):
+        for lane in range(DEALT):
             held_rows[lane], held_sides[lane] = rows[first + lane], sides[first + lane]
-        for lane in range(LANES):
+        for lane in range(DEALT):
             lefts[first + lane - right_count] = rights[right_count] = held_rows[lane]
             right_count += held_sides[lane]
-    for position in range(size - size % LANES, size):
+    for position in range(size - size % DEALT, size):
         lefts[position - right_count] = rights[right_count] = rows[position]
         right_count += sides[position]
     return right_count

@@ -7,10 +7,11 @@ import numpy as np
 from gputrees_backends.cpu.intrinsics import fetch_add, float_bits, on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
+from gputrees_backends.cpu.masks import bit_count, lowest_bit, those_below
+from gputrees_backends.formulas import apart
 from gputrees_backends.layout import (
     BIN,
     BIN_COUNT,
-    CANDIDATE_FIELDS,
     CATEGORICAL,
     DIRECTION,
     FEATURE,
@@ -31,9 +32,15 @@ from gputrees_backends.protocol import Array
 
 formula_considers = formula_prepare = formula_gain = formula_subset_gain = formula_rank = SLOT
 
-FEATURES_PER_TASK = 8
+TASKS_PER_THREAD = 8
 # Bins are summed one by one, then scored as a vector, this many at a time.
 RUN = 256
+VECTOR = 8
+TWO_RUNS = 2 * RUN
+# Categories that may be among the best MOST_LISTED are put in order whenever there are this many.
+MOST_HELD = 64
+BOTH_HELD = 2 * MOST_HELD
+INFINITY = float("inf")
 
 
 def find_splits(
@@ -48,120 +55,177 @@ def find_splits(
     candidates: Array,
     finished: Array,
 ) -> None:
-    """A task is a few features of a pair of nodes. The thread that finishes a pair's last task picks its splits."""
-    node_count, feature_count, words = nodes.shape[0], columns.shape[0], 2 * histograms.shape[1]
-    groups = pieces(feature_count, FEATURES_PER_TASK)
+    """A task is a run of features of a pair of nodes. The thread that finishes a pair's last task picks its splits."""
+    (node_count, runs, fields), feature_count, words = candidates.shape, columns.shape[0], 2 * histograms.shape[1]
     while True:
-        task = claim(tasks)
-        if task >= pieces(node_count, 2) * groups:
+        pair, run = divmod(claim(tasks), runs)
+        if 2 * pair >= node_count:
             return
-        pair, group = divmod(task, groups)
-        for index in range(2 * pair, min(2 * pair + 2, node_count)):
-            node = pointer(nodes, index * NODE_FIELDS)
-            if not node[OPEN]:
-                continue
-            own_scales = pointer(scales, node[TREE] * scales.shape[1])
-            for feature in range(group * FEATURES_PER_TASK, min((group + 1) * FEATURES_PER_TASK, feature_count)):
-                offset, bin_count = 2 * columns[feature, OFFSET], columns[feature, BIN_COUNT]
-                cells = pointer(histograms, index * words + offset)
+        pair_end = min(2 * pair + 2, node_count)
+        for index in range(2 * pair, pair_end):
+            candidates[index, run, GAIN] = 0
+        for feature in range(run * feature_count // runs, (run + 1) * feature_count // runs):
+            offset, bin_count = 2 * columns[feature, OFFSET], columns[feature, BIN_COUNT]
+            for index in range(2 * pair, pair_end):
+                node, cells = pointer(nodes, index * NODE_FIELDS), pointer(histograms, index * words + offset)
+                if not node[OPEN]:
+                    continue
                 if node[SOURCE] >= 0:
-                    parent = pointer(parents, node[SOURCE] * words + offset)
                     sibling = pointer(histograms, (index ^ 1) * words + offset)
-                    for word in range(2 * bin_count):
-                        cells[word] = parent[word] - sibling[word]
-                best = pointer(candidates, (index * feature_count + feature) * CANDIDATE_FIELDS)
-                best[GAIN] = 0
+                    _subtract(pointer(parents, node[SOURCE] * words + offset), sibling, 2 * bin_count, cells)
                 if not formula_considers(node, feature, pointer(rules, 0)):
                     continue
-                context = formula_prepare(node, feature, own_scales, pointer(rules, 0))
+                best = pointer(candidates, (index * runs + run) * fields)
+                to_beat = best[GAIN]
+                context = formula_prepare(
+                    node, feature, pointer(scales, node[TREE] * scales.shape[1]), pointer(rules, 0)
+                )
                 if columns[feature, CATEGORICAL]:
                     _scan_categories(context, cells, bin_count, best)
                 else:
                     _scan_numbers(context, cells, bin_count, best)
-        if fetch_add(finished, pair, 1) < groups - 1:
+                if best[GAIN] > to_beat:
+                    best[FEATURE] = feature
+        if fetch_add(finished, pair, 1) < runs - 1:
             continue
-        for index in range(2 * pair, min(2 * pair + 2, node_count)):
+        for index in range(2 * pair, pair_end):
             node = pointer(nodes, index * NODE_FIELDS)
-            if node[OPEN]:
-                _pick(pointer(candidates, index * feature_count * CANDIDATE_FIELDS), feature_count, node)
+            if node[OPEN] and _pick(pointer(candidates, index * runs * fields), runs, fields, node):
                 feature = node[FEATURE]
-                if node[GAIN] and columns[feature, CATEGORICAL]:
+                cells = pointer(histograms, index * words + 2 * columns[feature, OFFSET])
+                if columns[feature, CATEGORICAL]:
                     own_scales = pointer(scales, node[TREE] * scales.shape[1])
                     context = formula_prepare(node, feature, own_scales, pointer(rules, 0))
-                    cells = pointer(histograms, index * words + 2 * columns[feature, OFFSET])
-                    members = pointer(sets, index * sets.shape[1])
-                    _write_set(context, cells, columns[feature, BIN_COUNT], node, members)
+                    _write_set(context, cells, columns[feature, BIN_COUNT], node, pointer(sets, index * sets.shape[1]))
+                else:
+                    node[NEXT_BIN] = _next_occupied(cells, node[BIN], columns[feature, BIN_COUNT])
+
+
+def _subtract(parent: Pointer, sibling: Pointer, words: int, cells: Pointer) -> None:
+    for word in range(words):
+        cells[word] = parent[word] - sibling[word]
+
+
+@apart
+def _top_gain(context: Any, sums: Pointer, count: int, value: int, mass: int, gains: Pointer) -> int:
+    """Score running sums, each with a cell added. Whole vectors are scored, so `sums` must be padded."""
+    top = 0  # positive floats order as their bits do, and an integer maximum vectorises
+    for at in range(pieces(count, VECTOR) * VECTOR):
+        gains[at] = float_bits(formula_gain(context, sums[at] + value, sums[RUN + at] + mass))
+        top = max(top, gains[at] if at < count else 0)
+    return top
 
 
 def _scan_numbers(context: Any, cells: Pointer, bin_count: int, best: Pointer) -> None:
-    values, masses, gains = on_stack(np.int64, RUN), on_stack(np.int64, RUN), on_stack(np.int64, RUN)
-    has_missing = cells[1] != 0
-    for missing_left in range(1 + has_missing):
-        value, mass = cells[0] * missing_left, cells[1] * missing_left
-        for start in range(0, bin_count, RUN):
+    """An empty bin ties with the one before it, so it never wins."""
+    sums, gains = on_stack(np.int64, TWO_RUNS), on_stack(np.int64, RUN)
+    has_missing, first = cells[1] != 0, _next_occupied(cells, 0, bin_count)
+    for missing_left in range((1 + has_missing) * (first > 0)):
+        value = mass = 0
+        for start in range(first, bin_count, RUN):
             run, size = pointer(cells, 2 * start), min(RUN, bin_count - start)
-            if start == 0:
-                value, mass = value - cells[0], mass - cells[1]
-            for at in range(size):
-                value += run[2 * at]
-                mass += run[2 * at + 1]
-                values[at], masses[at] = value, mass
-            top = 0  # positive floats order as their bits do, and an integer maximum vectorises
-            for at in range(size):
-                occupied = (run[2 * at + 1] != 0) & (start + at > 0)
-                gains[at] = float_bits(formula_gain(context, values[at], masses[at])) * occupied
-                top = max(top, gains[at])
+            if not missing_left or bin_count - first > RUN:
+                for at in range(size):
+                    value += run[2 * at]
+                    mass += run[2 * at + 1]
+                    sums[at], sums[RUN + at] = value, mass
+            added_value, added_mass = cells[0] * missing_left, cells[1] * missing_left
+            top = _top_gain(context, sums, size, added_value, added_mass, gains)
             if top > best[GAIN]:
                 at = 0
                 while gains[at] != top:
                     at += 1
-                best[GAIN], best[LEFT_VALUE], best[LEFT_MASS], best[BIN] = (top, values[at], masses[at], start + at)
-                best[MISSING_LEFT] = missing_left if has_missing else NO_MISSING
-    if best[GAIN]:
-        following = best[BIN] + 1
-        while following < bin_count and cells[2 * following + 1] == 0:
-            following += 1
-        best[NEXT_BIN] = following if following < bin_count else 0
+                best[GAIN], best[BIN], best[MISSING_LEFT] = top, start + at, missing_left if has_missing else NO_MISSING
+                best[LEFT_VALUE], best[LEFT_MASS] = sums[at] + added_value, sums[RUN + at] + added_mass
+
+
+def _next_occupied(cells: Pointer, code: int, bin_count: int) -> int:
+    """Return 0 if there is none."""
+    code += 1
+    while code < bin_count and cells[2 * code + 1] == 0:
+        code += 1
+    return code if code < bin_count else 0
+
+
+@apart
+def _keep_lowest(keys: Pointer, codes: Pointer, count: int) -> int:
+    """Put up to MOST_LISTED in order, with equal keys as they were, and return how many. No branch is a guess."""
+    old_keys, old_codes = on_stack(np.float64, MOST_HELD), on_stack(np.int64, MOST_HELD)
+    for at in range(MOST_HELD):
+        old_keys[at], old_codes[at] = keys[at] if at < count else INFINITY, codes[at]
+    free = -1
+    for at in range(count):
+        key = old_keys[at]
+        below = those_below(old_keys, 16, key) if count <= 16 else those_below(old_keys, MOST_HELD, key)
+        place = lowest_bit(free & (-1 << bit_count(below)))
+        free ^= 1 << place
+        keys[place], codes[place] = key, old_codes[at]
+    return min(count, MOST_LISTED)
 
 
 def _scan_categories(context: Any, cells: Pointer, bin_count: int, best: Pointer) -> None:
-    keys, codes = on_stack(np.float64, MOST_LISTED), on_stack(np.int64, MOST_LISTED)
-    for direction in range(1, -2, -2):
-        listed = present = 0
-        for code in range(bin_count):
-            if cells[2 * code + 1] == 0:
-                continue
-            present += 1
-            key = direction * formula_rank(context, cells[2 * code], cells[2 * code + 1])
-            if key != key or (listed == MOST_LISTED and key >= keys[MOST_LISTED - 1]):
-                continue
-            listed = min(listed + 1, MOST_LISTED)
-            at = listed - 1
-            while at > 0 and key < keys[at - 1]:
-                keys[at], codes[at] = keys[at - 1], codes[at - 1]
-                at -= 1
-            keys[at], codes[at] = key, code
-        value = mass = missing_left = 0
-        for at in range(listed):
-            value += cells[2 * codes[at]]
-            mass += cells[2 * codes[at] + 1]
-            missing_left |= codes[at] == 0
-            gain = float_bits(formula_subset_gain(context, value, mass, at + 1, present))
-            if gain > best[GAIN]:
-                best[GAIN], best[LEFT_VALUE], best[LEFT_MASS], best[BIN] = gain, value, mass, codes[at]
-                best[MISSING_LEFT] = missing_left if cells[1] != 0 else NO_MISSING
-                best[DIRECTION] = direction
+    """Each direction holds the categories that are below its bar, which falls as better ones are found."""
+    keys, codes = on_stack(np.float64, BOTH_HELD), on_stack(np.int64, BOTH_HELD)
+    counts, bars, ranks = on_stack(np.int64, 2), on_stack(np.float64, 2), on_stack(np.float64, RUN)
+    counts[0] = counts[1] = present = 0
+    bars[0] = bars[1] = INFINITY
+    for start in range(0, bin_count, RUN):
+        run, size = pointer(cells, 2 * start), min(RUN, bin_count - start)
+        for at in range(size):
+            rank = formula_rank(context, run[2 * at], run[2 * at + 1])
+            ranks[at] = rank if run[2 * at + 1] != 0 else np.nan
+            present += run[2 * at + 1] != 0
+        for side in range(2):
+            own_keys, own_codes, count = pointer(keys, side * MOST_HELD), pointer(codes, side * MOST_HELD), counts[side]
+            for first in range(0, size, 64):
+                due = those_below(pointer(ranks, first), 64, bars[side]) & (
+                    -1 if size - first > 63 else (1 << size - first) - 1
+                )
+                while due:
+                    at = first + lowest_bit(due)
+                    own_keys[count], own_codes[count] = ranks[at], start + at
+                    count, due = count + 1, due & due - 1
+                    if count == MOST_HELD:
+                        count = _keep_lowest(own_keys, own_codes, count)
+                        bars[side] = own_keys[count - 1]
+            counts[side] = count
+            for at in range(size):
+                ranks[at] = -ranks[at]
+    for side in range(2):
+        listed = pointer(codes, side * MOST_HELD)
+        count = _keep_lowest(pointer(keys, side * MOST_HELD), listed, counts[side])
+        _score_sets(context, cells, listed, count, present, 1 - 2 * side, best)
 
 
-def _pick(candidates: Pointer, feature_count: int, node: Pointer) -> None:
-    winner = 0
-    for feature in range(1, feature_count):
-        if candidates[feature * CANDIDATE_FIELDS + GAIN] > candidates[winner * CANDIDATE_FIELDS + GAIN]:
-            winner = feature
-    if candidates[winner * CANDIDATE_FIELDS + GAIN]:
-        node[FEATURE] = winner
-        for field in range(CANDIDATE_FIELDS):
-            node[field] = candidates[winner * CANDIDATE_FIELDS + field]
+@apart
+def _score_sets(
+    context: Any, cells: Pointer, codes: Pointer, count: int, present: int, direction: int, best: Pointer
+) -> None:
+    values, masses = on_stack(np.int64, MOST_LISTED), on_stack(np.int64, MOST_LISTED)
+    gains, value, mass, top = on_stack(np.int64, MOST_LISTED), 0, 0, 0
+    for at in range(count):
+        value += cells[2 * codes[at]]
+        mass += cells[2 * codes[at] + 1]
+        values[at], masses[at] = value, mass
+    for at in range(pieces(count, VECTOR) * VECTOR):
+        gains[at] = float_bits(formula_subset_gain(context, values[at], masses[at], min(at + 1, count), present))
+        top = max(top, gains[at] if at < count else 0)
+    missing_left = 0
+    for at in range(count if top > best[GAIN] else 0):
+        missing_left |= codes[at] == 0
+        if gains[at] > best[GAIN]:
+            best[GAIN], best[LEFT_VALUE], best[LEFT_MASS], best[BIN] = gains[at], values[at], masses[at], codes[at]
+            best[MISSING_LEFT], best[DIRECTION] = missing_left if cells[1] != 0 else NO_MISSING, direction
+
+
+def _pick(candidates: Pointer, count: int, fields: int, node: Pointer) -> bool:
+    winner = candidates
+    for at in range(1, count):
+        if candidates[at * fields + GAIN] > winner[GAIN]:
+            winner = pointer(candidates, at * fields)
+    for field in range(fields if winner[GAIN] else 0):
+        node[field] = winner[field]
+    return bool(winner[GAIN])
 
 
 def _write_set(context: Any, cells: Pointer, bin_count: int, node: Pointer, members: Pointer) -> None:

@@ -1,0 +1,64 @@
+"""Vector comparisons whose results are bits of one word, and what reads those bits."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from gputrees_backends.cpu.intrinsics import WORD, Definition, _intrinsic
+from gputrees_backends.cpu.packs import LONG, _repeat
+
+DEALT = 16  # rows that `deal_vector` takes
+
+
+def _load(builder: Any, base: Any, count: int, kind: Any) -> Any:
+    return builder.load(builder.bitcast(base, ir.VectorType(kind, count).as_pointer()), align=1)
+
+
+def _as_word(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), LONG)
+
+
+def _comparison(sign: str) -> Any:
+    def define(typing: Any, base: Any, count: Any, key: Any) -> Definition:
+        def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            elements = _load(builder, given[0], count.literal_value, given[2].type)
+            compare = builder.fcmp_ordered if isinstance(base.dtype, types.Float) else builder.icmp_signed
+            return _as_word(builder, compare(sign, elements, _repeat(builder, given[2], count.literal_value)))
+
+        return types.int64(base, count, base.dtype), generate
+
+    return _intrinsic(define)
+
+
+# Each takes a pointer, a constant count of up to 64 and a key, and returns a bit for each element.
+those_below, those_equal = _comparison("<"), _comparison("==")
+
+
+@_intrinsic
+def bit_count(typing: Any, bits: Any) -> Definition:
+    return types.int64(types.int64), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
+@_intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Definition:
+    """Return its place, or 64 if there is none."""
+    return types.int64(types.int64), lambda _, builder, __, given: builder.cttz(given[0], cgutils.false_bit)
+
+
+@_intrinsic
+def deal_vector(typing: Any, rows: Any, sides: Any, lefts: Any, rights: Any) -> Definition:
+    """Write each of DEALT rows to its side, with padding, and return how many went right. It needs AVX-512."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        numbers, flags = _load(builder, given[0], DEALT, WORD), _load(builder, given[1], DEALT, ir.IntType(8))
+        right = builder.icmp_signed("!=", flags, flags.type(0))
+        kind = ir.FunctionType(numbers.type, [numbers.type, numbers.type, right.type])
+        compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32")
+        for target, chosen in zip(given[2:], (builder.not_(right), right), strict=True):
+            packed = builder.call(compress, [numbers, numbers, chosen])
+            builder.store(packed, builder.bitcast(target, numbers.type.as_pointer()), align=4)
+        return builder.ctpop(_as_word(builder, right))
+
+    return types.int64(rows, sides, lefts, rights), generate
