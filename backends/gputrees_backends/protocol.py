@@ -121,6 +121,7 @@ class Backend(Protocol):
     device: Any
     block_cells: int  # how much of a table to convert or move at a time
     histogram_bytes: int  # the budget for stored histograms
+    cached_bytes: int  # of histograms, that are best built and scanned before the next are
     batch_bytes: int  # the budget for trees that grow together
     batch_rows: int  # of all those trees: enough to keep the device busy
     # How many teams of each kind run at once, and the most rows that suit a narrow one.

@@ -107,7 +107,7 @@ def test_a_tight_histogram_budget_changes_nothing(device, monkeypatch):
     monkeypatch.setattr(Histograms, "__init__", start_small)
     monkeypatch.setattr(collection, "MOST_PENDING_WORDS", 0)
     assert_same_model(model.fit(X, classes_of(signal, 5)), roomy)
-    assert [pool.shape[0] for pool in (stores[0].level, stores[0].parents, stores[0].scratch)] == [2, 2, 2]
+    assert [pool.shape[0] for pool in (*stores[0].pools, stores[0].scratch)] == [2, 2, 2]
 
 
 def test_subsample_is_each_rows_chance_and_changes_each_round(device):

@@ -10,6 +10,7 @@ import numpy as np
 from gputrees_backends import layout
 from gputrees_backends.arrays import to_host
 from gputrees_backends.cpu import threads
+from gputrees_backends.cpu.bundles import Bundled, bundle, unbundled
 from gputrees_backends.cpu.kernels import binning, splits, statistics, tasks
 from gputrees_backends.cpu.kernels.histograms import GROUP, STRIDE, build_histograms
 from gputrees_backends.cpu.kernels.partition import partition
@@ -68,6 +69,7 @@ class CpuBackend:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.threads = self.narrow_teams = self.wide_teams = threads.thread_count(n_jobs)
+        self.cached_bytes = self.threads << 21
         self._buffers = np.empty((0, 0), np.int64)
 
     @property
@@ -112,11 +114,11 @@ class CpuBackend:
         self._run(kernel, 3 * block.size, *_strided(block), len(block), columns, edges, target, code_step)
 
     def group_rows(self, by_column: Array) -> Array:
-        feature_count, row_count = by_column.shape
-        groups = tasks.pieces(feature_count, GROUP)
-        by_row = np.empty((groups, row_count, tasks.pieces(feature_count, groups)), by_column.dtype)
-        self._run(_compiled(binning.group_rows), by_column.size, by_column, by_row)
-        return by_row
+        members, starts = bundle(by_column)
+        groups = tasks.pieces(len(starts) - 1, GROUP)
+        by_row = np.empty((groups, by_column.shape[1], tasks.pieces(len(starts) - 1, groups)), by_column.dtype)
+        self._run(_compiled(binning.group_rows), by_column.size, by_column, by_row, members, starts)
+        return Bundled(by_row, members, starts)
 
     def row_width(self, feature_count: int, code_size: int) -> int:
         groups = tasks.pieces(feature_count, GROUP)
@@ -124,7 +126,8 @@ class CpuBackend:
 
     def as_groups(self, padded: Array, feature_count: int) -> Array:
         groups = tasks.pieces(feature_count, GROUP)
-        return padded.reshape(len(padded), groups, padded.shape[1] // groups).transpose(1, 0, 2)
+        by_row = padded.reshape(len(padded), groups, padded.shape[1] // groups).transpose(1, 0, 2)
+        return Bundled(by_row, *unbundled(feature_count))
 
     def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
         scores, targets, weights = rows
@@ -142,14 +145,14 @@ class CpuBackend:
         self._run(kernel, rows.size, batch.statistics, batch.scales, batch.rules, sample_key, roots, rows)
 
     def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
-        groups, _, width = bins.by_row.shape
+        groups, _, width = bins.by_row.codes.shape
         spanned = int(nodes[-1, layout.END] - nodes[0, layout.START])
         work = spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4
-        words = width * STRIDE if bins.by_row.itemsize == 1 else 2 * bins.cell_count
+        words = width * STRIDE + (2 * bins.cell_count if bins.by_row.codes.itemsize > 1 else 0)
         if self._buffers.shape[1] < words:
             self._buffers = np.zeros((self.threads, words + 16), np.int64)  # no two threads share a cache line
         states = np.zeros((len(nodes), groups), np.int64)
-        arguments = (bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states)
+        arguments = (*bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states)
         self._run(_compiled(build_histograms), work, threads.threads_for(work, self.threads), *arguments)
 
     def find_splits(

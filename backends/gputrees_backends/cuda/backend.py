@@ -81,6 +81,7 @@ class CudaBackend:
     block_cells = 1 << 24
     batch_rows = 1 << 26
     narrow_team_rows = 1 << 10
+    cached_bytes = 1 << 62
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.xp, self.device = gpu, gpu.xp, gpu.device

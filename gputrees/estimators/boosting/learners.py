@@ -93,17 +93,17 @@ class ScalarLeaves:
             sample = sample._replace(rows=line_search.rescaled(sample.rows, recipe.loss.soft_level))
         for member in range(recipe.forest_size):
             recipe.loss.differentiate(backend, sample, self.constants, self.batch)
-            forest.append(grown := self.search.grow(derive(recipe.seed, number * recipe.forest_size + member)))
+            forest += self.search.grow(derive(recipe.seed, number * recipe.forest_size + member))
             if line_search:
                 line_search.refit(
-                    grown, self.search.rows, self.sample.rows, recipe.limits.longest_step, self.newton.shrinkage
+                    forest[-1], self.search.rows, self.sample.rows, recipe.limits.longest_step, self.newton.shrinkage
                 )
         for grown in forest:
             for codes, scores in followers:
                 if are_keys(backend, codes):
-                    add_trees(backend, BY_KEY_OR_BITS, walk_by_keys(backend, grown), codes, scores)
+                    add_trees(backend, BY_KEY_OR_BITS, walk_by_keys(backend, grown), codes, scores[grown.outputs, :])
                 else:
-                    add_trees(backend, self.search.routing, grown.walk, codes, scores)
+                    add_trees(backend, self.search.routing, grown.walk, codes, scores[grown.outputs, :])
             self.collection.add(grown)
 
     def trees(self) -> Trees:

@@ -7,7 +7,7 @@ from gputrees.growth.stored.search import Round
 from gputrees.model.trees import Trees, join
 from gputrees_backends.protocol import Backend, HostArray
 
-MOST_PENDING_WORDS = 1 << 20
+MOST_PENDING_WORDS = 1 << 18
 
 
 class Collection:
@@ -35,7 +35,8 @@ class Collection:
         backend, rounds = self.backend, self.pending
         nodes = backend.xp.concat([grown.nodes for grown in rounds])
         starts = np.cumsum([0, *(grown.nodes.shape[0] for grown in rounds[:-1])])
-        columns, order = harvest(backend, nodes, np.add.outer(starts, np.arange(rounds[0].walk.roots.size)).ravel())
+        roots = [start + np.arange(grown.walk.roots.size) for start, grown in zip(starts, rounds, strict=True)]
+        columns, order = harvest(backend, nodes, np.concatenate(roots))
         by_set = np.flatnonzero(np.isnan(columns["threshold"]))
         if len(by_set):
             sets = backend.download(backend.xp.concat([grown.walk.sets for grown in rounds]))

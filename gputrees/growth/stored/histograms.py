@@ -12,6 +12,7 @@ class Histograms:
     """Three pools, each at most a third of the budget: this level's first nodes, the last level's, and scratch.
 
     The nodes past a pool's capacity pass through scratch, and their children are then built without subtraction.
+    The last level is not kept.
     """
 
     def __init__(self, backend: Backend, bins: Bins, criterion: Criterion, share: Share | None) -> None:
@@ -20,7 +21,11 @@ class Histograms:
         self.bins = bins._replace(by_column=by_feature(codes), by_row=by_row)
         budget = backend.histogram_bytes if share is None else share.peers.combine(backend.histogram_bytes, min)
         self.capacity = 2 * max(1, budget // (3 * 2 * 16 * bins.cell_count))  # whole pairs
-        self.level = self.parents = self.scratch = self._allocate(0)
+        cached = 2 * max(1, backend.cached_bytes // (2 * 16 * bins.cell_count))
+        self.stride = self.capacity if share else min(self.capacity, cached)
+        self.capacity -= self.capacity % self.stride
+        self.scratch = self._allocate(0)
+        self.pools = [self.scratch, self.scratch]  # for even depths, and for odd
 
     def _allocate(self, count: int) -> Array:
         xp = self.backend.xp
@@ -46,15 +51,19 @@ class Histograms:
         for node, total in zip(built, totals, strict=True):
             sums[node, ...] = backend.receive(total)
 
-    def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array) -> None:
+    def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array, depth: int, is_last: bool) -> None:
         """Write the best split of each node of a level. Node i's histogram stays in slot i, below `capacity`."""
-        count = nodes.shape[0]
-        self.parents, self.level = self.level, self._at_least(self.parents, min(count, self.capacity))
-        self.scratch = self._at_least(self.scratch, min(count - self.capacity, self.capacity))
-        for start in range(0, count, self.capacity):
-            stop = min(start + self.capacity, count)
-            part, sums = nodes[start:stop, :], (self.scratch if start else self.level)[: stop - start, ...]
+        count, parents = nodes.shape[0], self.pools[~depth & 1]
+        stored = 0 if is_last else min(count, self.capacity)
+        level = self.pools[depth & 1] = self._at_least(self.pools[depth & 1], max(stored, min(count, self.stride)))
+        if 0 < stored < count:
+            self.scratch = self._at_least(self.scratch, self.stride)
+        for start in range(0, count, self.stride):
+            part = nodes[start : min(start + self.stride, count), :]
+            pool, first = (level, start) if start < stored else (self.scratch if stored else level, 0)
+            sums = pool[first : first + part.shape[0], ...]
             self.backend.build_histograms(self.bins, batch, rows, part, sums)
             if self.share is not None:
                 self._reduce(self.share, part, sums)
-            self.backend.find_splits(self.criterion, self.bins, batch, part, sets[start:stop, :], sums, self.parents)
+            own_sets = sets[start : start + part.shape[0], :]
+            self.backend.find_splits(self.criterion, self.bins, batch, part, own_sets, sums, parents)

@@ -19,6 +19,8 @@ from gputrees_backends.formulas import IntTable, bits_float
 from gputrees_backends.layout import BOUND, GAIN, LINK, MASS, VALUE
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Fork, Quantizer, Walk
 
+BUSY_COLUMNS = 16  # with which `Backend.batch_rows` keep a team busy
+
 
 class Scoring(Protocol):
     """What the rows' statistics mean."""
@@ -38,6 +40,7 @@ class Round(NamedTuple):
 
     nodes: Array
     walk: Walk  # routes rows by their codes; its sets have a row of bits for each node
+    outputs: slice
 
 
 def write_keyed_step(index: int, nodes: IntTable, steps: IntTable) -> None:
@@ -69,7 +72,7 @@ class StoredSearch:
         keeps_rows: bool = False,
         share: Share | None = None,
     ) -> None:
-        self.backend, self.table, self.scoring, self.batch = backend, table, scoring, batch
+        self.backend, self.table, self.scoring, self.whole = backend, table, scoring, batch
         self.keeps_rows = keeps_rows  # so that when a tree is grown, `rows` has the rows of its every node
         self.routing = routing_for(table.most_categories > 0)
         self.finder = (
@@ -77,31 +80,48 @@ class StoredSearch:
             if isinstance(table.bins.by_column, SparseCodes)
             else Histograms(backend, table.bins, scoring.criterion, share)
         )
-        self.roots = backend.xp.arange(batch.scales.shape[0], dtype=backend.xp.int64, device=backend.device)
-        self.grower = Grower(backend, table.row_count, settings, 128 * self.roots.shape[0], share.total if share else 0)
+        outputs = batch.scales.shape[0]
+        is_divisible = isinstance(self.finder, Histograms) and not keeps_rows and share is None
+        busy = -(
+            -BUSY_COLUMNS * backend.batch_rows * backend.wide_teams // (table.row_count * len(table.bin_counts) + 1)
+        )
+        count = -(-outputs // busy) if is_divisible else 1
+        self.groups = [slice(outputs * at // count, outputs * (at + 1) // count) for at in range(count)]
+        most = -(-outputs // count)
+        self.roots = backend.xp.arange(most, dtype=backend.xp.int64, device=backend.device)
+        self.grower = Grower(backend, table.row_count, settings, 128 * most, share.total if share else 0)
         self.share = share
-        xp, positions = backend.xp, self.roots.shape[0] * table.row_count
+        xp, positions = backend.xp, most * table.row_count
         self.rows, self.next_rows = (xp.empty(positions, dtype=xp.uint32, device=backend.device) for _ in range(2))
-        self.set_capacity = 128 * self.roots.shape[0]
+        self.set_capacity = 128 * most
 
-    def grow(self, key: int) -> Round:
-        self.key, self.sets = key, self._new_sets(self.set_capacity)
-        grown = self.grower.grow(self, self.roots.shape[0], key)
+    def grow(self, key: int) -> list[Round]:
+        """Trees grow in groups that just keep the device busy, so that their histograms stay in its cache."""
+        self.scoring.calibrate(self.backend, self.whole)
+        return [self._grow_group(key, outputs) for outputs in self.groups]
+
+    def _grow_group(self, key: int, outputs: slice) -> Round:
+        statistics, tallies, scales, rules = self.whole
+        self.batch = Batch(statistics[outputs, ...], tallies[outputs, :], scales[outputs, :], rules)
+        self.key, self.sets, self.depth, count = key, self._new_sets(self.set_capacity), 0, outputs.stop - outputs.start
+        grown = self.grower.grow(self, count, key, outputs.start)
         nodes, steps, values = self.scoring.finish(self.backend, self.batch, grown.nodes)
-        return Round(nodes, Walk(steps, values, self.roots, self.sets[: nodes.shape[0], :], grown.depth))
+        walk = Walk(steps, values, self.roots[:count], self.sets[: nodes.shape[0], :], grown.depth)
+        return Round(nodes, walk, outputs)
 
     def _new_sets(self, count: int) -> Array:
         shape = count, self.table.most_categories // 64 + 1
         return self.backend.xp.empty(shape, dtype=self.backend.xp.int64, device=self.backend.device)
 
     def plant(self, roots: Array) -> None:
-        self.scoring.calibrate(self.backend, self.batch)
         self.backend.plant(self.scoring.quantizer, self.batch, derive(self.key, FOR_ROWS), roots, self.rows)
         unite(self.share, self.backend, roots[:, VALUE : MASS + 1])
         self.finder.plant(roots, self.rows)
 
     def find_splits(self, nodes: Array, start: int, stop: int) -> None:
-        self.finder.find_splits(self.batch, self.rows, nodes[start:stop, :], self.sets[start:stop, :])
+        level, is_last = (nodes[start:stop, :], self.sets[start:stop, :]), self.depth + 1 == self.grower.deepest
+        self.finder.find_splits(self.batch, self.rows, *level, self.depth, is_last)
+        self.depth += 1
 
     def split_nodes(self, nodes: Array, start: int, stop: int, split: Array, may_deepen: bool) -> None:
         end = stop + 2 * split.shape[0]

@@ -200,7 +200,7 @@ class EntryScans:
         self.homes[...] = NOWHERE
         backend.each(settle_row, rows.shape[0], roots, backend.untyped(rows), level.row_count, level.homes, cost=3)
 
-    def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array) -> None:
+    def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array, depth: int, is_last: bool) -> None:
         backend, count = self.backend, nodes.shape[0]
         affordable = backend.histogram_bytes // (8 * RECORD_FIELDS * count)
         workers = max(1, min(self.level.feature_count, WORKERS_PER_TEAM * backend.narrow_teams, affordable))

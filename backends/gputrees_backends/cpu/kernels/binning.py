@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gputrees_backends.cpu.bundles import LOWEST, MEMBER, STEP
 from gputrees_backends.cpu.intrinsics import on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
@@ -53,16 +54,22 @@ def encode(
                 target[row] = formula_encode(values[row], below[row], column, column_edges)
 
 
-def group_rows(tasks: Array, by_column: Array, by_row: Array) -> None:
-    """A task is a run of rows. `by_row` is (groups, rows, features in a group)."""
-    feature_count, row_count = by_column.shape
-    width = by_row.shape[2]
+def group_rows(tasks: Array, by_column: Array, by_row: Array, members: Array, starts: Array) -> None:
+    """A task is a run of rows. See `Bundled`."""
+    row_count, width, joined = by_column.shape[1], by_row.shape[2], on_stack(np.uint32, ROWS)
     while True:
         start = claim(tasks) * ROWS
         if start >= row_count:
             return
-        for feature in range(feature_count):
-            source = pointer(by_column, feature * row_count + start)
-            target = pointer(by_row, (feature // width * row_count + start) * width + feature % width)
-            for row in range(min(ROWS, row_count - start)):
-                target[row * width] = source[row]
+        size = min(ROWS, row_count - start)
+        for bundle in range(starts.shape[0] - 1):
+            for row in range(size):
+                joined[row] = 0
+            for at in range(starts[bundle], starts[bundle + 1]):
+                source = pointer(by_column, members[at, MEMBER] * row_count + start)
+                lowest, step = members[at, LOWEST], members[at, STEP]
+                for row in range(size):
+                    joined[row] += np.uint32((np.int64(source[row]) - lowest) * step)
+            target = pointer(by_row, (bundle // width * row_count + start) * width + bundle % width)
+            for row in range(size):
+                target[row * width] = joined[row]

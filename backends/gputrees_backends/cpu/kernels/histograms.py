@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from gputrees_backends.cpu.bundles import DIGITS, LOWEST, MEMBER, MEMBER_FIELDS, STEP
 from gputrees_backends.cpu.intrinsics import add_cell, exchange, on_stack, pointer, prefetch
 from gputrees_backends.cpu.kernels import Pointer
 from gputrees_backends.cpu.kernels.tasks import claim, pieces, thread_number
 from gputrees_backends.layout import BIN_COUNT, BUILD, END, OFFSET, SOURCE, START, TREE
 from gputrees_backends.protocol import Array
 
-# The most features in a group. A group's histogram must stay in the second-level cache.
+# The most bundles in a group. A group's histogram must stay in the second-level cache.
 GROUP = 32
-# Words between features of 8-bit codes in a thread's buffer. A constant saves a load for each cell, and the odd cache
+# Words between bundles of 8-bit codes in a thread's buffer. A constant saves a load for each cell, and the odd cache
 # line keeps the features' low bins from competing for the same cache sets.
 STRIDE = 2 * (256 + 4)
 ROWS_AHEAD = 32
@@ -23,6 +24,8 @@ def build_histograms(
     tasks: Array,
     threads: int,
     by_row: Array,
+    members: Array,
+    starts: Array,
     columns: Array,
     statistics: Array,
     rows: Array,
@@ -31,7 +34,7 @@ def build_histograms(
     buffers: Array,
     states: Array,
 ) -> None:
-    """A task is one group of features over one node, or over a piece of a node too large for one thread.
+    """A task is one group of bundles over one node, or over a piece of a node too large for one thread.
 
     It is summed in the thread's row of `buffers`, which is all zeros between tasks, and then merged under the lock
     states[node, group].
@@ -49,9 +52,11 @@ def build_histograms(
         parts = max(1, pieces(size, piece))
         while task < passed + parts * groups:
             part, group = divmod(task - passed, groups)
-            first, count = group * width, min(width, columns.shape[0] - group * width)
+            first, count = group * width, min(width, starts.shape[0] - 1 - group * width)
+            words = 0
             for at in range(count):
-                offsets[at] = at * STRIDE if narrow else 2 * (columns[first + at, OFFSET] - columns[first, OFFSET])
+                offsets[at], top = words, pointer(members, starts[first + at] * MEMBER_FIELDS)
+                words += STRIDE if narrow else 2 * (top[DIGITS] * top[STEP] or columns[top[MEMBER], BIN_COUNT])
             low, high = start + size * part // parts, start + size * (part + 1) // parts
             codes = pointer(by_row, group * group_step)
             cells = pointer(statistics, 2 * nodes[node, TREE] * row_count)
@@ -61,8 +66,11 @@ def build_histograms(
             while state == LOCKED:
                 state = exchange(states, node * groups + group, LOCKED)
             for at in range(count):
-                stored = pointer(histograms, 2 * (node * histograms.shape[1] + columns[first + at, OFFSET]))
-                _drain(pointer(buffer, offsets[at]), stored, 2 * columns[first + at, BIN_COUNT], state == FILLED)
+                for place in range(starts[first + at], starts[first + at + 1]):
+                    member = pointer(members, place * MEMBER_FIELDS)
+                    stored = pointer(histograms, 2 * (node * histograms.shape[1] + columns[member[MEMBER], OFFSET]))
+                    bin_count, is_last = columns[member[MEMBER], BIN_COUNT], place + 1 == starts[first + at + 1]
+                    _drain(pointer(buffer, offsets[at]), member, is_last, stored, bin_count, state == FILLED)
             exchange(states, node * groups + group, FILLED)
             task = claim(tasks)
         passed += parts * groups
@@ -102,7 +110,26 @@ def _add_rows(
                 add_cell(sums, offsets[at] + 2 * np.int64(row_codes[at]), value, mass)
 
 
-def _drain(sums: Pointer, stored: Pointer, words: int, add: bool) -> None:
-    for word in range(words):
-        stored[word] = sums[word] + (stored[word] if add else 0)
-        sums[word] = 0
+def _drain(sums: Pointer, member: Pointer, is_last: bool, stored: Pointer, bin_count: int, add: bool) -> None:
+    """Move a member's histogram out, and leave that of the members after it."""
+    if member[DIGITS] == 0:
+        for word in range(2 * bin_count):
+            stored[word] = sums[word] + (stored[word] if add else 0)
+            sums[word] = 0
+        return
+    for word in range(0 if add else 2 * bin_count):
+        stored[word] = 0
+    step, own = member[STEP], pointer(stored, 2 * member[LOWEST])
+    if is_last:
+        for word in range(2 * member[DIGITS]):
+            own[word] += sums[word]
+            sums[word] = 0
+        return
+    for digit in range(member[DIGITS]):
+        run, value, mass = pointer(sums, 2 * digit * step), 0, 0
+        for cell in range(step):
+            moved = run[2 * cell], run[2 * cell + 1]
+            value, mass = value + moved[0], mass + moved[1]
+            run[2 * cell] = run[2 * cell + 1] = 0
+            add_cell(sums, 2 * cell, *moved)
+        add_cell(own, 2 * digit, value, mass)
