@@ -10,6 +10,7 @@ BIN_COUNT = 1  # the missing bin included
 FIRST_EDGE = 2  # where its edges start, in the list of all the features'
 CATEGORICAL = 3
 COLUMN_FIELDS = 6  # the fields after CATEGORICAL are the algorithms' own
+UNUSED = -1  # as a BIN_COUNT: nothing will read the feature's codes, so they need not be written
 
 # The node table: a row for each node, level after level. Siblings are adjacent, left first.
 # A row opens with a split. One feature's candidate for a node has the same first fields.

@@ -142,6 +142,9 @@ class Backend(Protocol):
     def download(self, array: Array) -> HostArray:
         """Return one of this device's arrays on the host."""
 
+    def filling(self, target: HostArray) -> AbstractContextManager[Array]:
+        """Give an array like `target` to write to. At the end, `target` holds what was written."""
+
     def each(self, formula: Formula, count: int, *arguments: Any, cost: int = 1) -> None:
         """Call `formula(index, *arguments)` for each index below `count`, in any order.
 

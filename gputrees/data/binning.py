@@ -9,7 +9,7 @@ import numpy as np
 from gputrees.data.codes import RowCodes, SparseCodes, encode_sparse
 from gputrees.data.edges import BIN_CODES, SORT_KEYS, STRAY, place_edges
 from gputrees.data.shares import Share, gathered, unite
-from gputrees.data.tables import Table
+from gputrees.data.tables import Coding, Table
 from gputrees.numerics.hashing import GOLDEN
 from gputrees_backends import layout
 from gputrees_backends.protocol import Array, Backend, Bins, HostArray
@@ -52,11 +52,12 @@ class DenseBinner:
         self.backend.each(place_edges, count, *given, columns, self.edges, cost=cost)
 
     def place_edges(self, rows: slice | HostArray, size: int, features: range) -> None:
-        backend, xp, width = self.backend, self.backend.xp, max(1, 2 * self.backend.block_cells // size)
+        backend, xp, width = self.backend, self.backend.xp, max(self.backend.block_cells // 4 // size, 1)
+        width = max(width, min(backend.wide_teams, 16 * backend.block_cells // size))  # a column for each team
         for first in features[::width]:
             run = slice(first, min(first + width, features.stop))
             keys = xp.empty((run.stop - first, size), dtype=xp.int64, device=backend.device)
-            backend.encode(SORT_KEYS, self.table.read(backend, rows, run), self.columns[run, :], self.edges, keys)
+            self.table.encode(backend, Coding(SORT_KEYS, self.columns, self.edges), rows, run, keys)
             starts = np.arange(keys.shape[0] + 1) * size
             self._place(xp.reshape(backend.sort_rows(keys), (-1,)), starts, size, self.columns[run, :])
 
@@ -69,14 +70,14 @@ class DenseBinner:
         highest_code = backend.download(self.columns)[:, layout.BIN_COUNT].max() - 1
         xp, narrowest, width = backend.xp, np.min_scalar_type(highest_code), table.column_count
         typed = {"dtype": getattr(xp, narrowest.name), "device": backend.device}
+        coding = Coding(BIN_CODES, self.columns, self.edges)
         if not lean:
             codes = xp.empty((width, table.held_count), **typed)
-            for rows, block in table.blocks(backend):
-                backend.encode(BIN_CODES, block, self.columns, self.edges, codes[:, rows])
+            for rows, part, own in table.blocks(backend):
+                part.encode(backend, coding, own, slice(0, width), codes[:, rows])
             return codes
         padded = xp.zeros((table.held_count, backend.row_width(width, narrowest.itemsize)), **typed)
-        for rows, block in table.blocks(backend):
-            backend.encode(BIN_CODES, block, self.columns, self.edges, codes := xp.empty(block.shape[::-1], **typed))
+        for rows, codes in table.coded_blocks(backend, coding, typed["dtype"]):
             padded[rows, :width] = codes.T
         return RowCodes(padded, width)
 
@@ -169,11 +170,7 @@ def keyed_blocks(backend: Backend, table: Table, category_counts: HostArray) -> 
     if (entries := table.entries()) is not None:
         yield slice(0, table.row_count), _sparse_keys(backend, entries)
         return
-    xp, described = backend.xp, _key_columns(backend, category_counts)
-    for rows, block in table.blocks(backend):
-        keys = xp.empty(block.shape[::-1], dtype=xp.int64, device=backend.device)
-        backend.encode(SORT_KEYS, block, *described, keys)
-        yield rows, keys
+    yield from table.coded_blocks(backend, Coding(SORT_KEYS, *_key_columns(backend, category_counts)), backend.xp.int64)
 
 
 def order_keys(backend: Backend, table: Table, category_counts: HostArray) -> Array:

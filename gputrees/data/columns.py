@@ -47,7 +47,7 @@ class Numbers:
         return Numbers(self.values[rows], self.kind, None if self.rests is None else self.rests[rows])
 
     def is_empty(self) -> bool:
-        return bool(np.isnan(self.values[:1]).all() and np.isnan(self.values).all())
+        return not len(self.values) or bool(self.values[0] != self.values[0] and np.isnan(self.values).all())
 
     def counted_from(self, origin: float) -> HostArray:
         if origin == 0:
@@ -90,7 +90,7 @@ class Labels:
         return Labels(self.places[rows], self.distinct, self.declared)
 
     def is_empty(self) -> bool:
-        return bool((self.places[:1] < 0).all() and (self.places < 0).all())
+        return not len(self.places) or bool(self.places[0] < 0 and (self.places < 0).all())
 
     def as_labels(self) -> "Labels":
         return self
@@ -146,6 +146,8 @@ def is_number(label: object) -> bool:
 
 def has_wide_integers(values: Array) -> bool:
     """Tell whether an array has integers that a float may round."""
+    if type(values) is np.ndarray and values.dtype.kind not in "iu":
+        return False
     xp = array_namespace(values)
     if not xp.isdtype(values.dtype, "integral") or xp.iinfo(values.dtype).bits < 64 or 0 in values.shape:
         return False
@@ -155,7 +157,7 @@ def has_wide_integers(values: Array) -> bool:
 
 def label_order(label: Any) -> tuple[bool, Any]:
     """A sort key that puts numbers before text."""
-    return (False, label) if is_number(label) else (True, str(label))
+    return (False, label) if type(label) is not str and is_number(label) else (True, str(label))
 
 
 def read_series(series: nw.Series[Any], name: str) -> Column:
@@ -174,6 +176,15 @@ def read_series(series: nw.Series[Any], name: str) -> Column:
         return _without_missing(*_factorized(series), declared)
     except TypeError as error:  # an object column passes for text if it starts with text
         raise _unreadable(name, error) from error
+
+
+def read_categorical(values: Any) -> Labels:
+    """Read a pandas `Categorical`. The categories that no row has are left out."""
+    places = values.codes.astype(np.intp)
+    used = np.bincount(places + 1, minlength=len(values.categories) + 1)[1:] > 0
+    if used.all():
+        return Labels(places, values.categories.tolist(), True)
+    return Labels(np.append(np.cumsum(used) - 1, -1)[places], values.categories[used].tolist(), True)
 
 
 def _read_numeric(series: nw.Series[Any], name: str) -> Column:

@@ -1,6 +1,6 @@
 """Gives frames, arrays and lists one shape: named or numbered columns, read on demand."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,10 @@ from array_api_compat import array_namespace
 from scipy.sparse import issparse
 
 from gputrees.data.batches import Stream
-from gputrees.data.columns import EXACT_INTEGERS, Column, has_wide_integers, read_series, read_vector
+from gputrees.data.columns import EXACT_INTEGERS, Column, has_wide_integers, read_categorical, read_series, read_vector
 from gputrees_backends.arrays import is_device_array, to_host
 from gputrees_backends.foreign import borrow
+from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import Array, HostArray
 
 
@@ -41,7 +42,31 @@ class Input:
             return read_vector(to_host(self.source[:, position]), self.describe(position))
         if isinstance(self.source, np.ndarray):
             return read_vector(as_array(self.source[str(self.names[position])]), self.describe(position))
+        if self._library.is_pandas():  # narwhals takes several times as long over each column
+            series = self.source.to_native()[self.names[position]]
+            if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+                return read_vector(series.to_numpy(), self.describe(position))
+            if series.dtype.name == "category":
+                return read_categorical(series.array)
         return read_series(self.source.get_column(self.names[position]), self.describe(position))
+
+    @lazy
+    def _library(self) -> nw.Implementation:
+        library: nw.Implementation = self.source.implementation
+        return library
+
+    def cells(self) -> Callable[[int], list[Any]]:
+        """Return what lists a named column's cells as Python objects, which suits a few rows."""
+        source, names = self.source, self.names or ()
+        if isinstance(source, np.ndarray):
+            return lambda position: list(source[str(names[position])])
+        native = source.to_native()
+        if self._library.is_pandas():
+            listed: list[list[Any]] = native.to_numpy(object).T.tolist()
+            return listed.__getitem__
+        if self._library.is_polars():
+            return lambda position: list(native.to_series(position).to_list())
+        return lambda position: list(source.get_column(names[position]).to_list())
 
 
 def as_array(values: Any) -> Array:

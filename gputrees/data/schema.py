@@ -18,6 +18,7 @@ from gputrees_backends.protocol import HostArray
 
 MOST_COLUMNS = 2**24
 MOST_CATEGORIES = 2**16 - 1  # a code has 16 bits
+MOST_FEW_ROWS = 16  # that are read cell by cell
 COMMON_ROWS = 10  # a category that has this many is never left without a code
 
 AnyColumn = TypeVar("AnyColumn", bound=Column)
@@ -49,6 +50,20 @@ class Feature:
             found = "text" if numbers is None else numbers.kind.value
             raise ValueError(f"{name} holds {found}, but held {self.kind.value} when the model was fitted.")
         return numbers.counted_from(self.origin)
+
+    def encode_plain(self, cells: list[Any]) -> list[float] | None:
+        """Do the same for a few numbers or known categories, without arrays. Return None if any cell needs thought."""
+        encoded: list[Any] = []
+        for cell in cells:
+            if cell is None or (type(cell) is float and cell != cell):
+                encoded.append(0.0 if self.kind is Kind.CATEGORY else np.nan)
+            elif self.kind is Kind.CATEGORY and type(cell) in (str, int) and cell in self._codes:
+                encoded.append(self._codes[cell])
+            elif self.kind is Kind.NUMBER and type(cell) in (float, int, bool) and not self.origin:
+                encoded.append(float(cell))
+            else:
+                return None
+        return encoded
 
     def codes_of(self, labels: Labels) -> HostArray:
         """Return the code of each distinct label."""
@@ -110,11 +125,19 @@ class Schema:
         if self.all_numbers and (matrix := data.numeric_matrix()) is not None:
             return MatrixTable(matrix, kept)
         pairs = zip(self.features, positions, strict=True)
+        if data.names is not None and 0 < data.row_count <= MOST_FEW_ROWS and data.column_count <= 2 * len(positions):
+            cells = data.cells()
+            columns = [
+                (own.kind in (Kind.NUMBER, Kind.CATEGORY) and own.encode_plain(cells(at)))
+                or own.encode(data.column(at), data.describe(at))
+                for own, at in pairs
+            ]
+            return MatrixTable(np.array(columns, np.float64).T, kept)
         return ColumnTable([feature.encode(data.column(at), data.describe(at)) for feature, at in pairs], kept)
 
     def positions(self, data: Input, reader: str) -> range | list[int]:
         """Return where new input has each fitted column."""
-        if self.names is not None and data.names is not None:
+        if self.names is not None and data.names is not None and self.names != data.names:
             found = {_findable(name): position for position, name in enumerate(data.names)}
             if absent := [name for name in self.names if _findable(name) not in found]:
                 more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""

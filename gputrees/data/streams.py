@@ -170,11 +170,11 @@ class StreamTable(Table):
     def _tables(self) -> Iterator[tuple[int, Table]]:
         return ((first, self.schema.read(data, READER, rows)) for first, data, rows in _parts(self.stream, self.kept))
 
-    def blocks(self, backend: Backend, width: int = 1) -> Iterator[tuple[slice, Array]]:
+    def blocks(self, backend: Backend) -> Iterator[tuple[slice, Table, slice]]:
         self._collected, done = (None, range(0), np.empty(0)), 0
         for _, table in self._tables():
-            for rows, block in table.blocks(backend, width):
-                yield slice(done + rows.start, done + rows.stop), block
+            for rows, _, _ in table.blocks(backend):
+                yield slice(done + rows.start, done + rows.stop), table, rows
             done += table.row_count
 
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:

@@ -3,7 +3,7 @@
 import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -11,11 +11,21 @@ from array_api_compat import array_namespace
 from gputrees.data.shares import Share
 from gputrees_backends.arrays import activate_holder, is_device_array, move_beside
 from gputrees_backends.lazy import lazy
-from gputrees_backends.protocol import Array, Backend, HostArray
+from gputrees_backends.protocol import Array, Backend, Encoder, HostArray
 
 # With a smaller share of its cells stored, a sparse table is quicker and leaner to work on by its entries.
 MOST_THIN_SHARE = 0.05
+FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+STACKED_SHARE = 32  # of a block, that short columns are copied to at a time
 MAPPED_CELLS = 1 << 24  # of a file, that are in memory at a time
+
+
+class Coding(NamedTuple):
+    """See `Backend.encode`."""
+
+    encoder: Encoder
+    columns: Array
+    edges: Array
 
 
 class Table(ABC):
@@ -43,10 +53,27 @@ class Table(ABC):
         step = max(1, height)
         return (slice(start, min(start + step, self.row_count)) for start in range(0, self.row_count, step))
 
-    def blocks(self, backend: Backend, width: int = 1) -> Iterator[tuple[slice, Array]]:
-        """Yield runs of rows, each with its block. The caller needs room for `width` numbers a row."""
-        for rows in self.runs(backend.block_cells // max(self.column_count, width)):
-            yield rows, self.read(backend, rows, slice(0, self.column_count))
+    def blocks(self, backend: Backend) -> Iterator[tuple[slice, "Table", slice]]:
+        """Yield runs of rows, each with a table that holds them, and their place in that."""
+        return ((rows, self, rows) for rows in self.runs(backend.block_cells // self.column_count))
+
+    def encode(self, backend: Backend, coding: Coding, rows: slice | HostArray, features: slice, codes: Array) -> None:
+        """Write the codes of part of the table to the (features, rows) `codes`."""
+        encoder, columns, edges = coding
+        backend.encode(encoder, self.read(backend, rows, features), columns[features, :], edges, codes)
+
+    def coded_blocks(self, backend: Backend, coding: Coding, dtype: Any) -> Iterator[tuple[slice, Array]]:
+        """Yield the `blocks` as codes."""
+        for rows, table, own in self.blocks(backend):
+            codes = backend.xp.empty((self.column_count, own.stop - own.start), dtype=dtype, device=backend.device)
+            table.encode(backend, coding, own, slice(0, self.column_count), codes)
+            yield rows, codes
+
+
+def _as_floats(block: HostArray) -> HostArray:
+    if block.dtype in FLOATS and block.flags.aligned:
+        return block
+    return block.astype(np.float32 if block.dtype == np.float32 else np.float64)
 
 
 def _mapping_under(matrix: Array) -> Any:
@@ -80,7 +107,7 @@ class MatrixTable(Table):
         rows = rows if self.kept is None else self.kept[rows]
         if not is_device_array(self.matrix):
             block = self._fetch(rows, features) if self.is_streamed else self.matrix[rows, features]
-            return backend.receive(np.require(block, np.float32 if block.dtype == np.float32 else np.float64, "A"))
+            return backend.receive(_as_floats(block))
         xp = array_namespace(self.matrix)
         with activate_holder(self.matrix):
             if isinstance(rows, slice):
@@ -100,7 +127,18 @@ class ColumnTable(Table):
 
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
         rows = rows if self.kept is None else self.kept[rows]
-        return backend.receive(np.array([column[rows] for column in self.columns[features]], np.float64).T)
+        columns = [column[rows] for column in self.columns[features]]
+        if len(columns) == 1:
+            return backend.receive(_as_floats(columns[0])[:, None])
+        return backend.receive(np.array(columns, np.float64).T)
+
+    def encode(self, backend: Backend, coding: Coding, rows: slice | HostArray, features: slice, codes: Array) -> None:
+        """Long columns are read where they lie."""
+        width = max(1, backend.block_cells // STACKED_SHARE // codes.shape[1])
+        for first in range(features.start, features.stop, width):
+            run = slice(first, min(first + width, features.stop))
+            part = codes[run.start - features.start : run.stop - features.start, :]
+            super().encode(backend, coding, rows, run, part)
 
 
 class SparseTable(Table):

@@ -28,7 +28,7 @@ from gputrees.growth.direct import job
 from gputrees.growth.direct.plan import Plan, Sampling, Task, batch_size
 from gputrees.growth.direct.search import DirectSearch
 from gputrees.model.prediction import leaves_reached, raw_scores
-from gputrees.model.trees import Trees, gather, join
+from gputrees.model.trees import Nursery, Trees, join
 from gputrees_backends.arrays import activate_holder, move_beside
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.protocol import Array, Backend, HostArray
@@ -151,10 +151,12 @@ class Cart(MultiOutputMixin, TreeEstimator):  # type: ignore[misc]
         if not wanted:
             return []
         size = batch_size(fit.backend, fit.task, len(wanted))
-        search = DirectSearch(fit.backend, fit.table, fit.task, fit.plan, size)
+        search, nursery = DirectSearch(fit.backend, fit.table, fit.task, fit.plan, size), Nursery(len(wanted))
         with closing(rounds_with_progress(len(wanted), self.verbose)) as done:
-            batches = (search.grow(wanted[at], min(size, len(wanted) - at)) for at in done if at % size == 0)
-            return [gather(batches, len(wanted))]
+            for at in done:
+                if at % size == 0:
+                    search.grow_into(nursery, wanted[at], min(size, len(wanted) - at))
+        return [nursery.trees()]
 
     def _sizes(self) -> list[int]:
         raise NotImplementedError

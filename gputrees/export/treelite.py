@@ -3,10 +3,11 @@
 Treelite's builder takes several calls for each node, and its field setters never release the arrays that they get.
 """
 
-import io
 import json
 import struct
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +51,12 @@ def export(model: Blueprint, floats: np.dtype[Any]) -> treelite.Model:
             f"Treelite holds every class in every leaf, which makes {cells} numbers, over the limit of "
             f"{MOST_LEAF_CELLS}. Fit fewer or smaller trees, or use to_onnx."
         )
-    file = io.BytesIO()
-    file.writelines(_header(model, scores, floats))
-    for at in range(len(trees)):
-        file.writelines(_tree(trees.part(at, at + 1), scores, floats))
-    return treelite.Model.deserialize_bytes(file.getvalue())
+    with TemporaryDirectory() as folder:  # from bytes, Treelite would make three copies
+        with (path := Path(folder, "model")).open("wb") as file:
+            file.writelines(_header(model, scores, floats))
+            for at in range(len(trees)):
+                file.writelines(_tree(trees.part(at, at + 1), scores, floats))
+        return treelite.Model.deserialize(path)
 
 
 def _scores(model: Blueprint) -> Scores:
@@ -110,6 +112,8 @@ def _has_vectors(trees: Trees, scores: Scores) -> bool:
 
 def _rounded_down(thresholds: HostArray, floats: np.dtype[Any]) -> HostArray:
     """A value of that type is at most the result exactly when it is at most the threshold."""
+    if floats == thresholds.dtype:
+        return thresholds
     with np.errstate(over="ignore"):
         nearest = thresholds.astype(floats)
         return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)

@@ -1,10 +1,12 @@
 """Turns a finished node table, in which the trees are interleaved, into the columns of `Trees`."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from gputrees.growth.fields import DESCENDANTS, NODE_IMPURITY, NODE_ROWS, NODE_VALUE, NODE_WEIGHT, THRESHOLD
 from gputrees.model.routing import by_set, child_of
-from gputrees.model.trees import LEAF, starts_of
+from gputrees.model.trees import LEAF, Nursery, starts_of
 from gputrees.numerics.elementary import NAN
 from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, bits_float, past, set_unsigned
 from gputrees_backends.formulas.team import LANE, LANES, last_lane, meet, running_sum
@@ -21,9 +23,6 @@ class Columns(NamedTuple):
     count: Unsigned  # type: ignore[assignment]
     gain: Floats
     impurity: Floats
-
-
-NARROW_TYPES = {"feature": "int32", "missing_go_to_left": "bool", "count": "int32"}
 
 
 def order_tree(
@@ -73,15 +72,15 @@ def copy_tree(
         columns.impurity[place] = bits_float(node[NODE_IMPURITY])
 
 
-def harvest(backend: Backend, nodes: Array, host_roots: HostArray) -> tuple[dict[str, Any], Array]:
-    """Return the fields of `Trees`, without its lists; and on the device, the row that each of their nodes had.
+def harvest(backend: Backend, nodes: Array, host_roots: HostArray, nursery: Nursery) -> tuple[dict[str, Any], Array]:
+    """Add trees, without their lists. Return their new columns; and on the device, the row that each node had.
 
     `nodes` may be several batches joined.
     """
     xp, tree_count, roots = backend.xp, len(host_roots), backend.receive(host_roots)
 
-    def empty(*shape: int, dtype: str = "int64") -> Array:
-        return xp.empty(shape, dtype=getattr(xp, dtype), device=backend.device)
+    def empty(*shape: int) -> Array:
+        return xp.empty(shape, dtype=xp.int64, device=backend.device)
 
     # Each tree's list has room for its root and for the two words that `order_tree` may write beyond it.
     descendants = xp.take(xp.reshape(nodes, (-1,)), roots * NODE_FIELDS + DESCENDANTS)
@@ -92,9 +91,20 @@ def harvest(backend: Backend, nodes: Array, host_roots: HostArray) -> tuple[dict
     node_counts, depths = backend.download(shapes).T
     places = starts_of(node_counts)
     order = empty(int(places[-1]))
-    arrays = {name: empty(int(places[-1]), dtype=NARROW_TYPES.get(name, "float64")) for name in Columns._fields}
-    targets = Columns(*(backend.untyped(array) if name in NARROW_TYPES else array for name, array in arrays.items()))
-    arguments = nodes, listed, starts, backend.receive(places), order, targets
-    backend.each_team(copy_tree, tree_count, scratch, *arguments, wide=True, work=work)
-    columns = {name: backend.download(array) for name, array in arrays.items()}
-    return columns | {"node_counts": node_counts.copy(), "depth": int(depths.max())}, order
+    nursery.extend("node_counts", tree_count)[:] = node_counts
+    nursery.depth = max(nursery.depth, int(depths.max()))
+    columns = {name: nursery.extend(name, int(places[-1])) for name in Columns._fields}
+    with writing(backend, *columns.values()) as targets:
+        arguments = nodes, listed, starts, backend.receive(places), order, Columns(*targets)
+        backend.each_team(copy_tree, tree_count, scratch, *arguments, wide=True, work=work)
+    return columns, order
+
+
+@contextmanager
+def writing(backend: Backend, *targets: HostArray) -> Iterator[list[Array]]:
+    """Yield the `targets` as formulas take them."""
+    with ExitStack() as stack:
+        arrays = [stack.enter_context(backend.filling(target)) for target in targets]
+        yield [
+            own if target.itemsize == 8 else backend.untyped(own) for own, target in zip(arrays, targets, strict=True)
+        ]

@@ -27,7 +27,7 @@ from gputrees.growth.settings import Settings
 from gputrees.hough.channels import CHANNELS, Channels
 from gputrees.hough.model import MOST_OFFSETS, SPOT_BITS, SPOT_MASK, Geometry, Parts, difference, spot_address, spot_at
 from gputrees.hough.patches import CORNER_SHIFT, Patches, Tiler
-from gputrees.model.trees import LEAF, Trees, starts_of
+from gputrees.model.trees import LEAF, Nursery, Trees, starts_of
 from gputrees.numerics.elementary import log
 from gputrees.numerics.hashing import below, derive
 from gputrees_backends.formulas import Floats, Ints, IntTable, apart, bits_float, fetch_add, float_bits, past
@@ -255,8 +255,8 @@ class PatchSearch:
         settings = Settings(plan.max_depth, None, plan.least_split, 1, CHANNELS, 1.0, CHANNELS, unconstrained(CHANNELS))
         grower = Grower(backend, plan.patches, settings, capacity=self.tree_count)
         nodes = grower.grow(self, self.tree_count, key, first_tree).nodes
-        columns, order = harvest(backend, nodes, np.arange(self.tree_count))
-        trees, rows = Trees(**columns), backend.download(xp.take(nodes, order, axis=0))
+        _, order = harvest(backend, nodes, np.arange(self.tree_count), nursery := Nursery(self.tree_count))
+        trees, rows = nursery.trees(), backend.download(xp.take(nodes, order, axis=0))
         counts = np.where(trees.feature == LEAF, np.minimum(rows[:, OBJECTS], MOST_OFFSETS), 0)
         places = np.repeat(rows[:, START] - starts_of(counts)[:-1], counts) + np.arange(counts.sum())
         offsets = backend.download(xp.take(self.job.patches, backend.receive(places))) % (1 << CORNER_SHIFT)

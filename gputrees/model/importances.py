@@ -10,7 +10,7 @@ KINDS = ("impurity", "weight", "gain", "cover")
 
 def importances(trees: Trees, feature_count: int, kind: str, tree_weights: HostArray | None) -> HostArray:
     """With `tree_weights`, a tree counts by its weight towards "impurity", whatever its total gain."""
-    gains = np.where(trees.gain > LEAST_GAIN, trees.gain, 0.0)
+    gains = trees.gain * (trees.gain > LEAST_GAIN)
     if kind == "impurity" and tree_weights is not None:
         totals = np.add.reduceat(gains, trees.roots)
         gains *= np.repeat(tree_weights / np.where(totals > 0, totals, 1.0), trees.node_counts)
@@ -21,10 +21,10 @@ def split_importances(
     feature: HostArray, gain: HostArray, weight: HostArray, feature_count: int, kind: str
 ) -> HostArray:
     """The arrays have an element for each node."""
-    is_split = feature != LEAF
-    splits = np.bincount(feature[is_split], minlength=feature_count).astype(np.float64)
+    places = np.subtract(feature, LEAF, dtype=np.intp)  # leaves get a place of their own, which costs less than a mask
+    sums = np.bincount(places, {"weight": None, "cover": weight}.get(kind, gain), feature_count + 1)[1:]
     if kind == "weight":
-        return splits
-    sums = np.bincount(feature[is_split], (weight if kind == "cover" else gain)[is_split], feature_count)
-    result: HostArray = sums / ((sums.sum() or 1.0) if kind == "impurity" else np.maximum(splits, 1))
-    return result
+        return sums.astype(np.float64)
+    if kind == "impurity":
+        return np.asarray(sums / (sums.sum() or 1.0))
+    return np.asarray(sums / np.maximum(np.bincount(places, minlength=feature_count + 1)[1:], 1))

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from gputrees.data.codes import encode_sparse
 from gputrees.data.edges import SORT_KEYS
-from gputrees.data.tables import Table
+from gputrees.data.tables import Coding, Table
 from gputrees.model.predictor import NO_VOTES, Predictor
 from gputrees.model.sparse_walk import add_trees
 from gputrees.model.votes import add_votes
 from gputrees_backends.protocol import Array, Backend, HostArray, Walk
+
+BALLOT_SHARE = 8  # of a block
 
 
 def constant_scores(backend: Backend, start: HostArray, row_count: int) -> Array:
@@ -18,27 +20,19 @@ def constant_scores(backend: Backend, start: HostArray, row_count: int) -> Array
     return scores
 
 
-def _zeros(backend: Backend, *shape: int) -> Array:
-    return backend.xp.zeros(shape, dtype=backend.xp.float64, device=backend.device)
-
-
 def walk_on(backend: Backend, walk: Walk) -> Walk:
     steps, values, roots, sets = map(backend.receive, walk[:4])
     return Walk(steps, values, roots, sets, walk.depth)
 
 
-def coded_blocks(backend: Backend, predictor: Predictor, table: Table, width: int) -> Iterator[tuple[slice, Array]]:
+def coded_blocks(backend: Backend, predictor: Predictor, table: Table) -> Iterator[tuple[slice, Array]]:
     xp = backend.xp
     columns, edges = backend.receive(predictor.columns), backend.receive(predictor.edges)
     if (entries := table.entries()) is not None:
-        for rows in table.runs(backend.block_cells // width if predictor.has_votes else table.row_count):
-            part = entries if rows.stop - rows.start == table.row_count else entries[rows]
-            yield rows, encode_sparse(backend, part, columns, edges, keyed=predictor.encoder is SORT_KEYS)
+        keyed = predictor.encoder is SORT_KEYS
+        yield slice(0, table.row_count), encode_sparse(backend, entries, columns, edges, keyed)
         return
-    for rows, block in table.blocks(backend, width):
-        codes = xp.empty(block.shape[::-1], dtype=getattr(xp, predictor.code_type), device=backend.device)
-        backend.encode(predictor.encoder, block, columns, edges, codes)
-        yield rows, codes
+    yield from table.coded_blocks(backend, Coding(predictor.encoder, columns, edges), getattr(xp, predictor.code_type))
 
 
 def _add_block(
@@ -47,10 +41,15 @@ def _add_block(
     if not predictor.has_votes:
         add_trees(backend, predictor.routing, walk, codes, scores[:, rows])
         return
-    count = walk.roots.shape[0]
-    ballots = _zeros(backend, count, codes.shape[1])
-    add_trees(backend, predictor.routing, walk, codes, ballots)
-    backend.each(add_votes, codes.shape[1], ballots, count, votes, scores[rows, :], cost=3 * count)
+    tree_count, row_count = walk.roots.shape[0], codes.shape[1]
+    most = min(tree_count, max(1, backend.block_cells // BALLOT_SHARE // max(row_count, 1)))
+    room = backend.xp.empty((most, row_count), dtype=backend.xp.float64, device=backend.device)
+    for first in range(0, tree_count, most):
+        count = min(most, tree_count - first)
+        room[...] = 0.0
+        ballots = room[:count, :]
+        add_trees(backend, predictor.routing, walk._replace(roots=walk.roots[first : first + count]), codes, ballots)
+        backend.each(add_votes, row_count, ballots, count, votes, scores[rows, :], cost=3 * count)
 
 
 def row_major(backend: Backend, table: Array) -> Array:
@@ -66,7 +65,7 @@ def add_leaves(backend: Backend, predictor: Predictor, table: Table, scores: Arr
     """
     walk, votes = walk_on(backend, predictor.walk), backend.receive(predictor.votes)
     scores = row_major(backend, scores.T) if predictor.has_votes else scores
-    for rows, codes in coded_blocks(backend, predictor, table, len(predictor.walk.roots) if predictor.has_votes else 1):
+    for rows, codes in coded_blocks(backend, predictor, table):
         _add_block(backend, predictor, walk, votes, codes, scores, rows)
     return scores.T if predictor.has_votes else scores
 
@@ -81,7 +80,7 @@ def staged_scores(
     """Yield the raw scores after each `stride` trees. The backend is active only between yields."""
     with backend.activate():
         walk, votes = walk_on(backend, predictor.walk), backend.receive(predictor.votes)
-        blocks = list(coded_blocks(backend, predictor, table, stride))
+        blocks = list(coded_blocks(backend, predictor, table))
         scores = constant_scores(backend, start, table.row_count)
         scores = row_major(backend, scores.T) if predictor.has_votes else scores
     for first in range(0, len(predictor.walk.roots), stride):

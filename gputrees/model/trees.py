@@ -1,6 +1,5 @@
 """The fitted trees of a model."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import partial
 
@@ -81,6 +80,13 @@ class Trees:
 
 
 ARRAYS = [field.name for field in fields(Trees) if field.name != "depth"]
+DTYPES = {
+    **dict.fromkeys(ARRAYS, "float64"),
+    **dict.fromkeys(("node_counts", "set_sizes", "vote_counts"), "int64"),
+    **dict.fromkeys(("feature", "count", "vote_slots"), "int32"),
+    "missing_go_to_left": "bool",
+    "set_codes": "uint16",
+}
 NODE_ARRAYS = ARRAYS[ARRAYS.index("feature") : ARRAYS.index("set_sizes")]
 
 
@@ -92,18 +98,25 @@ def join(parts: list[Trees]) -> Trees:
     return Trees(depth=max(part.depth for part in parts), **arrays)
 
 
-def gather(parts: Iterable[Trees], tree_count: int) -> Trees:
-    """Join parts as they are made, so that a large forest is never held twice. They have `tree_count` trees in all."""
-    arrays: dict[str, HostArray] = {}
-    used, depth = dict.fromkeys(ARRAYS, 0), 0
-    for part in parts:
-        share, depth = (used["node_counts"] + len(part)) / tree_count, max(depth, part.depth)
-        for name in ARRAYS:
-            new, start = getattr(part, name), used[name]
-            used[name] += len(new)
-            if name not in arrays or used[name] > len(arrays[name]):
-                larger = np.empty(int(SPARE * used[name] / share), new.dtype)  # what is never written costs nothing
-                larger[:start] = arrays.get(name, new)[:start]
-                arrays[name] = larger
-            arrays[name][start : used[name]] = new
-    return Trees(depth=depth, **{name: array[: used[name]] for name, array in arrays.items()})
+class Nursery:
+    """Holds up to `tree_count` trees as they are grown, so that a large forest is never held twice."""
+
+    def __init__(self, tree_count: int) -> None:
+        self.tree_count, self.depth = tree_count, 0
+        self.arrays = {name: np.empty(0, dtype) for name, dtype in DTYPES.items()}
+        self.used = dict.fromkeys(DTYPES, 0)
+
+    def extend(self, name: str, count: int) -> HostArray:
+        """Return room for `count` more elements of an array. New trees start with their `node_counts`."""
+        start = self.used[name]
+        stop = self.used[name] = start + count
+        if stop > len(self.arrays[name]):
+            share = self.used["node_counts"] / self.tree_count
+            # What is never written costs nothing.
+            larger = np.empty(int(SPARE * stop / share) if share < 1 else stop, DTYPES[name])
+            larger[:start] = self.arrays[name][:start]
+            self.arrays[name] = larger
+        return self.arrays[name][start:stop]
+
+    def trees(self) -> Trees:
+        return Trees(depth=self.depth, **{name: array[: self.used[name]] for name, array in self.arrays.items()})

@@ -11,7 +11,7 @@ from gputrees.data.columns import Kind
 from gputrees.data.schema import MOST_CATEGORIES, Feature, Schema
 from gputrees.model.checks import MOST_NODES, ModelFileError, require
 from gputrees.model.packing import Packed, pack, unpack
-from gputrees.model.trees import Trees
+from gputrees.model.trees import DTYPES, Trees
 from gputrees_backends.protocol import HostArray
 
 Reader = Callable[[Any], Any]
@@ -107,25 +107,9 @@ def read_packed(dtype: str, packed: Any) -> HostArray:
     return unpack(Packed(integer(0, 2**62)(length), *map(of_type(np.ndarray), arrays)), dtype)
 
 
-_TREE_ARRAYS = {
-    "node_counts": "int64",
-    "feature": "int32",
-    "threshold": "float64",
-    "missing_go_to_left": "bool",
-    "value": "float64",
-    "weight": "float64",
-    "count": "int32",
-    "gain": "float64",
-    "impurity": "float64",
-    "set_sizes": "int64",
-    "set_codes": "uint16",
-    "vote_counts": "int64",
-    "vote_slots": "int32",
-    "votes": "float64",
-}
 _TREES = {
     **named(depth=integer(0, MOST_NODES)),
-    **{name: Field(name, partial(read_packed, dtype), pack) for name, dtype in _TREE_ARRAYS.items()},
+    **{name: Field(name, partial(read_packed, dtype), pack) for name, dtype in DTYPES.items()},
 }
 
 

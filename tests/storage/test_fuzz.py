@@ -143,7 +143,9 @@ def test_a_changed_file_is_refused_or_is_safe_to_use(name, sound, path, monkeypa
     outcomes = Counter()
     for case in range(CASES):
         rng, opened = random.Random(f"{name} {case}"), Opened(sound / name)
-        monkeypatch.setattr(predictor, "MOST_RANKED_NODES", 1024 * (case % 3))  # large trees are laid out another way
+        monkeypatch.setattr(
+            predictor, "MOST_SET_WORDS", 2**24 if case % 3 else -1
+        )  # large trees are laid out another way
         with warnings.catch_warnings(action="ignore"):
             if case % 10 == 0:
                 path.write_bytes(change_bytes((sound / name).read_bytes(), rng))

@@ -88,6 +88,9 @@ class CpuBackend:
     def download(self, array: Array) -> HostArray:
         return np.asarray(array)
 
+    def filling(self, target: HostArray) -> AbstractContextManager[Array]:
+        return nullcontext(target)
+
     def each(self, formula: Formula, count: int, *arguments: Any, cost: int = 1) -> None:
         span = max(1, 10_000 // cost)
         self._run(_compiled_each(tasks.each, formula), count * cost, count, span, arguments)

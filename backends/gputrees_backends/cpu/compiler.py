@@ -1,6 +1,7 @@
 """Compiles a kernel with Numba, or loads it from disk, safely from Ctrl-C, forks and damaged files."""
 
 import atexit
+import gc
 import os
 import pickle
 import sys
@@ -22,6 +23,7 @@ from gputrees_backends.notices import announce_compiling
 from gputrees_backends.protocol import Formula
 from gputrees_backends.waiting import interruptibly
 
+OBJECTS_PER_COLLECTION = 200_000
 VERSIONS = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), numba.__version__, llvmlite.__version__
 
 
@@ -59,7 +61,17 @@ class _DiskCache(NullCache):  # type: ignore[misc]
 
 def undisturbed(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call Numba where no Ctrl-C or fork can cut in. Either would leave its tables half filled."""
-    return interruptibly(global_compiler_lock(function), *arguments)
+    return interruptibly(global_compiler_lock(_seldom_collecting), function, *arguments)
+
+
+def _seldom_collecting(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Numba makes millions of lasting objects, and searching them for garbage takes an eighth of a compile."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], OBJECTS_PER_COLLECTION))
+    try:
+        return function(*arguments)
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]

@@ -5,6 +5,7 @@ Numba would optimise and assemble it alone, and again within each caller, which 
 
 from typing import Any
 
+from numba import types
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.registry import CPUDispatcher
 
@@ -26,6 +27,10 @@ class _Unbuilt(CompilerBase):  # type: ignore[misc]
 
 
 class _Inlined(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Numba would compile a copy for each constant argument. Inlining brings the constants in anyway."""
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
     def add_overload(self, result: Any) -> None:
         """There is no entry point for Python to call, so other functions find the code by its name."""
         if not self.targetoptions["forceinline"]:

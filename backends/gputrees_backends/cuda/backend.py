@@ -1,6 +1,7 @@
 """The protocol's operations as kernel launches. Nothing here waits for the GPU, except `download`."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -129,6 +130,11 @@ class CudaBackend:
             given = (teams, scratch.shape[1], count, scratch, *_flatten(arguments, formula))
             kernel = _team_kernel(self.gpu, formula, lanes)
             self.gpu.launch(kernel, _pieces(teams * lanes, THREADS), THREADS, TEAM_SHARED_BYTES, given)
+
+    @contextmanager
+    def filling(self, target: HostArray) -> Iterator[Array]:
+        yield (array := self.xp.empty(target.shape, dtype=getattr(self.xp, target.dtype.name), device=self.device))
+        target[...] = self.download(array)
 
     def untyped(self, array: Array) -> Array:
         return array

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from gputrees.growth.direct.impurity import has_classes
+from gputrees.growth.direct.job import Job
 from gputrees.growth.fields import NODE_VOTES
-from gputrees.model.trees import LEAF
+from gputrees.growth.harvest import writing
+from gputrees.model.trees import LEAF, Nursery
 from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, bits_float, past, set_unsigned
 from gputrees_backends.layout import BOUND
-from gputrees_backends.protocol import Array, Backend, HostArray
+from gputrees_backends.protocol import Array, Backend, Formula, HostArray
 
 
 def find_list(item: int, nodes: IntTable, order: Ints, field: int, pool: Ints, places: Ints, sizes: Ints) -> None:
@@ -31,26 +34,24 @@ def copy_votes(item: int, pool: Ints, places: Ints, ends: Ints, slots: Unsigned,
 
 
 def gather_lists(
-    backend: Backend, nodes: Array, order: Array, pool: Array, columns: dict[str, Any], has_votes: bool
-) -> dict[str, Any]:
-    """Return the remaining fields of `Trees`, given what `harvest` returned."""
-    xp, device = backend.xp, backend.device
+    backend: Backend, nodes: Array, order: Array, job: Job, columns: dict[str, Any], nursery: Nursery
+) -> None:
+    """Add the lists of the trees that `harvest` has just added."""
 
-    def find(wanted: HostArray, field: int) -> tuple[HostArray, Array, Array]:
+    def gather(wanted: HostArray, field: int, copy: Formula, sizes_name: str, *names: str) -> None:
         places = backend.receive(np.flatnonzero(wanted))
-        sizes = xp.empty_like(places)
-        backend.each(find_list, places.shape[0], nodes, order, field, pool, places, sizes, cost=10)
-        return backend.download(sizes), places, xp.cumulative_sum(sizes)
+        count = places.shape[0]
+        with writing(backend, host_sizes := nursery.extend(sizes_name, count)) as (sizes,):
+            backend.each(find_list, count, nodes, order, field, job.pool, places, sizes, cost=10)
+        ends, total = backend.xp.cumulative_sum(sizes), int(host_sizes.sum())
+        with writing(backend, *(nursery.extend(name, total) for name in names)) as targets:
+            backend.each(copy, count, job.pool, places, ends, *targets, cost=10)
 
-    lists: dict[str, Any] = {}
-    if (by_set := np.isnan(columns["threshold"])).any():
-        sizes, places, ends = find(by_set, BOUND)
-        codes = xp.empty(int(sizes.sum()), dtype=xp.uint16, device=device)
-        backend.each(copy_set, len(sizes), pool, places, ends, backend.untyped(codes), cost=10)
-        lists |= {"set_sizes": sizes, "set_codes": backend.download(codes)}
-    if has_votes:
-        sizes, places, ends = find(columns["feature"] == LEAF, NODE_VOTES)
-        slots, votes = (xp.empty(int(sizes.sum()), dtype=dtype, device=device) for dtype in (xp.int32, xp.float64))
-        backend.each(copy_votes, len(sizes), pool, places, ends, backend.untyped(slots), votes, cost=10)
-        lists |= {"vote_counts": sizes, "vote_slots": backend.download(slots), "votes": backend.download(votes)}
-    return lists
+    if job.most_categories and (by_set := np.isnan(columns["threshold"])).any():
+        gather(by_set, BOUND, copy_set, "set_sizes", "set_codes")
+    if has_votes(job):
+        gather(columns["feature"] == LEAF, NODE_VOTES, copy_votes, "vote_counts", "vote_slots", "votes")
+
+
+def has_votes(job: Job) -> bool:
+    return has_classes(job.criterion) or job.outputs > 1

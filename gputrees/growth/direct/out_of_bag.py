@@ -21,6 +21,9 @@ from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, Unsig
 from gputrees_backends.layout import BIN_COUNT, END, FIRST_EDGE, NODE_FIELDS, START
 from gputrees_backends.protocol import Backend, HostArray
 
+MARKED = 62
+COST_OF_ROW = 400
+
 
 class Forest(NamedTuple):
     """Trees that route the training rows by their codes, and what those rows should get."""
@@ -33,6 +36,7 @@ class Forest(NamedTuple):
     has_votes: bool
     codes: Reader
     row_count: int
+    feature_count: int
     targets: Floats
     outputs: int
     has_classes: bool
@@ -136,16 +140,20 @@ def try_row(
     count = bag[START] + forest.row_count - bag[END]
     place = shuffled(key, position - bag[END], count)
     node = root
+    strayed = 0  # a bit for each remainder of the features that have led the row astray
     while node != leaf:
         feature = _feature_at(forest, node)
-        turned = place + below(key, -3 - feature, count)
-        donor = unsigned_at(rows, bag[END] + turned - (count if turned >= count else 0), 4)
         child = _step(forest, node, row)
-        astray = _step(forest, node, donor)
-        if astray != child and _is_first_to_differ(forest, root, node, row, donor):
-            rise = _loss(forest, _descend(forest, astray, row, feature, donor), row) - loss
-            if rise != 0:
-                fetch_add(rises[tree], feature, rise)
+        is_new = (strayed >> (feature % MARKED)) & 1 == 0
+        if is_new or forest.feature_count > MARKED:
+            turned = place + below(key, -3 - feature, count)
+            donor = unsigned_at(rows, bag[END] + turned - (count if turned >= count else 0), 4)
+            astray = _step(forest, node, donor)
+            if astray != child and (is_new or _is_first_to_differ(forest, root, node, row, donor)):
+                strayed |= 1 << (feature % MARKED)
+                rise = _loss(forest, _descend(forest, astray, row, feature, donor), row) - loss
+                if rise != 0:
+                    fetch_add(rises[tree], feature, rise)
         node = child
 
 
@@ -176,6 +184,7 @@ def _forest(backend: Backend, table: BinnedTable, task: Task, bags: Bags, keyed:
         has_votes=classes or outputs > 1,
         codes=Reader.of(backend, codes),
         row_count=table.row_count,
+        feature_count=codes.shape[0],
         targets=bags.bag.targets,
         outputs=outputs,
         has_classes=classes,
@@ -206,7 +215,7 @@ def estimate(
         own, own_rises = roots[first : first + count, :], rises[first : first + count, :]
         backend.each(write_root, count, own, row_count, seed, first)
         bags.draw(own, weights, rows)
-        backend.each(try_row, count * row_count, forest, own, first, rows, ballots, own_rises, cost=99)
+        backend.each(try_row, count * row_count, forest, own, first, rows, ballots, own_rises, cost=COST_OF_ROW)
         backend.each(add_ballots, row_count, forest, count, weights, ballots, totals, counts, cost=3 * count)
 
     drawn = backend.download(roots)

@@ -8,7 +8,6 @@ from gputrees.data.binning import BinnedTable
 from gputrees.data.codes import SparseCodes
 from gputrees.growth.direct.bags import shuffle_features
 from gputrees.growth.direct.candidates import RANK_LEVELS
-from gputrees.growth.direct.impurity import has_classes
 from gputrees.growth.direct.job import (
     ABSOLUTE_ERROR,
     COPIES,
@@ -24,7 +23,7 @@ from gputrees.growth.direct.job import (
     Job,
     scratch_words,
 )
-from gputrees.growth.direct.lists import gather_lists
+from gputrees.growth.direct.lists import gather_lists, has_votes
 from gputrees.growth.direct.nodes import JOIN, LARGE, SMALL, SUBTREE, visit, write_children
 from gputrees.growth.direct.plan import Bags, Plan, Task
 from gputrees.growth.direct.pruning import prune
@@ -32,7 +31,7 @@ from gputrees.growth.direct.rows import Rows, load_row
 from gputrees.growth.direct.sparse import SWAPS
 from gputrees.growth.grower import Grower
 from gputrees.growth.harvest import harvest
-from gputrees.model.trees import Trees
+from gputrees.model.trees import Nursery, Trees
 from gputrees_backends.formulas import Unsigned, set_unsigned, unsigned_at
 from gputrees_backends.formulas.packs import OVERHANG
 from gputrees_backends.formulas.variants import variant
@@ -70,7 +69,7 @@ class DirectSearch:
         self.visit = variant(visit, *SWAPS) if self.is_sparse else visit
         self.bags = Bags(backend, task, plan.sampling)
         self.job = job = self._describe_job(task, most_trees)
-        self.has_votes = has_classes(job.criterion) or job.outputs > 1
+        self.has_votes = has_votes(job)
         drawn = min(table.row_count, plan.sampling.draws)
         # A row adds to one sum for each output. Further classes cost only where a threshold is scored.
         self.level_work = 5 * most_trees * drawn * job.features_drawn * (job.outputs + job.slots // 16)
@@ -174,6 +173,10 @@ class DirectSearch:
         }
 
     def grow(self, first_tree: int, tree_count: int) -> Trees:
+        self.grow_into(nursery := Nursery(tree_count), first_tree, tree_count)
+        return nursery.trees()
+
+    def grow_into(self, nursery: Nursery, first_tree: int, tree_count: int) -> None:
         backend, plan, job = self.backend, self.plan, self.job
         pool: Array = job.pool
         self.scratch[:, :STOCK_WORDS] = 0
@@ -187,11 +190,12 @@ class DirectSearch:
             backend.each_team(self.visit, count, *level, SUBTREE, wide=False, work=work)
         if (taken := int(pool[WORDS_TAKEN])) > job.pool_words:
             self._renew_pool(4 * taken)
-            return self.grow(first_tree, tree_count)
+            self.grow_into(nursery, first_tree, tree_count)
+            return
         if plan.prunes(job.criterion):
             prune(backend, grown, plan.alpha, job.criterion == ABSOLUTE_ERROR, plan.least_decrease)
-        fields, order = harvest(backend, nodes, np.arange(tree_count))
-        return Trees(**fields, **gather_lists(backend, nodes, order, pool, fields, self.has_votes))
+        columns, order = harvest(backend, nodes, np.arange(tree_count), nursery)
+        gather_lists(backend, nodes, order, job, columns, nursery)
 
     def plant(self, roots: Array) -> None:
         backend, job, weights = self.backend, self.job, cast(Array, self.rows.weights)

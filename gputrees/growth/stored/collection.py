@@ -4,7 +4,7 @@ import numpy as np
 
 from gputrees.growth.harvest import harvest
 from gputrees.growth.stored.search import Round
-from gputrees.model.trees import Trees, join
+from gputrees.model.trees import Nursery, Trees, join
 from gputrees_backends.protocol import Backend, HostArray
 
 MOST_PENDING_WORDS = 1 << 18
@@ -36,12 +36,15 @@ class Collection:
         nodes = backend.xp.concat([grown.nodes for grown in rounds])
         starts = np.cumsum([0, *(grown.nodes.shape[0] for grown in rounds[:-1])])
         roots = [start + np.arange(grown.walk.roots.size) for start, grown in zip(starts, rounds, strict=True)]
-        columns, order = harvest(backend, nodes, np.concatenate(roots))
+        nursery = Nursery(sum(map(len, roots)))
+        columns, order = harvest(backend, nodes, np.concatenate(roots), nursery)
         by_set = np.flatnonzero(np.isnan(columns["threshold"]))
         if len(by_set):
             sets = backend.download(backend.xp.concat([grown.walk.sets for grown in rounds]))
             bits = np.unpackbits(sets[backend.download(order)[by_set]].view(np.uint8), axis=1, bitorder="little")
             members = bits.view(bool) & (np.arange(bits.shape[1]) < self.bin_counts[columns["feature"][by_set], None])
-            columns |= {"set_sizes": members.sum(axis=1), "set_codes": np.nonzero(members)[1].astype(np.uint16)}
-        self.parts.append(Trees(**columns))
+            splits, codes = np.divmod(np.flatnonzero(members), members.shape[1])
+            nursery.extend("set_sizes", len(by_set))[:] = np.bincount(splits, minlength=len(by_set))
+            nursery.extend("set_codes", len(codes))[:] = codes
+        self.parts.append(nursery.trees())
         self.pending, self.pending_words = [], 0

@@ -4,9 +4,10 @@ import numpy as np
 
 from gputrees_backends.cpu.bundles import LOWEST, MEMBER, STEP
 from gputrees_backends.cpu.intrinsics import on_stack, pointer
-from gputrees_backends.cpu.kernels import SLOT
+from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
-from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, FIRST_EDGE
+from gputrees_backends.cpu.masks import bit_count, those_below
+from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, COLUMN_FIELDS, FIRST_EDGE, UNUSED
 from gputrees_backends.protocol import Array
 
 formula_encode = SLOT
@@ -14,6 +15,8 @@ formula_encode = SLOT
 # Few enough rows that their cache lines last from one column to the next, whichever way the table is laid out.
 ROWS = 512
 FEATURES = 32
+FAN = 16
+FANNED = FAN * FAN
 
 
 def encode(
@@ -40,18 +43,38 @@ def encode(
             target = pointer(codes, feature * code_step + start)
             column = pointer(columns, feature * COLUMN_FIELDS)
             column_edges = pointer(edges, column[FIRST_EDGE])
-            size = min(ROWS, row_count - start)
+            size = min(ROWS, row_count - start) * (column[BIN_COUNT] != UNUSED)
             for row in range(size):
                 values[row], below[row] = source[row * row_step], 0
-            # A binary search, a step at a time for all the rows: no step waits for another, and none branches.
-            span = 0 if column[CATEGORICAL] else column[BIN_COUNT] - 1
-            while span > 1:
-                half = span >> 1
-                for row in range(size):
-                    below[row] += half * (column_edges[below[row] + half - 1] < values[row])
-                span -= half
+            if size and not column[CATEGORICAL]:
+                _count_below(column_edges, column[BIN_COUNT] - 1, values, size, below)
             for row in range(size):
-                target[row] = formula_encode(values[row], below[row], column, column_edges)
+                below[row] = formula_encode(values[row], below[row], column, column_edges)
+            for row in range(size):  # apart, or each store of a byte would have the column's fields read again
+                target[row] = below[row]
+
+
+def _count_below(edges: Pointer, span: int, values: Pointer, size: int, below: Pointer) -> None:
+    """A binary search, a step at a time for all the rows: no step waits for another, and none branches.
+
+    A few edges are searched faster by two vector comparisons: with every FAN-th edge, and then with those between.
+    """
+    if size >= FAN and span <= FANNED:
+        pivots, padded = on_stack(np.float64, FAN), on_stack(np.float64, FANNED)
+        for at in range(pieces(span, FAN) * FAN):
+            padded[at] = edges[at] if at < span - 1 else np.inf
+        for at in range(FAN):
+            pivots[at] = padded[(at + 1) * FAN - 1] if (at + 1) * FAN < span else np.inf
+        for row in range(size if span > FAN else 0):
+            below[row] = FAN * bit_count(those_below(pivots, FAN, values[row]))
+        for row in range(size):
+            below[row] += bit_count(those_below(pointer(padded, below[row]), FAN, values[row]))
+        return
+    while span > 1:
+        half = span >> 1
+        for row in range(size):
+            below[row] += half * (edges[below[row] + half - 1] < values[row])
+        span -= half
 
 
 def group_rows(tasks: Array, by_column: Array, by_row: Array, members: Array, starts: Array) -> None:
