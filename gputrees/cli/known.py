@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -93,8 +94,16 @@ class KnownColumns:
         self.examples: dict[str, str] = {}
 
     def batches(self) -> Iterator[dict[str, Cells]]:
-        for batch, rows in self._numbered():
-            yield {name: self._read(name, batch[name], rows) for name in self._features}
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            for batch, rows in self._numbered():
+                spelled = [name for name in self._features if self._is_spelled(name, batch)]
+                readings = dict(
+                    zip(spelled, pool.map(self._readings, spelled, batch.select(spelled).columns), strict=True)
+                )
+                yield {name: self._read(name, batch[name], rows, readings.get(name)) for name in self._features}
+
+    def _is_spelled(self, name: str, batch: pa.Table) -> bool:
+        return self._features[name].kind in SPELLINGS and is_text(batch[name])
 
     def note_unseen(self, names: Sequence[str]) -> None:
         for name in names:
@@ -108,7 +117,7 @@ class KnownColumns:
             yield batch, range(done + 1, done + 1 + len(batch))
             done += len(batch)
 
-    def _read(self, name: str, cells: Cells, rows: range) -> Cells:
+    def _read(self, name: str, cells: Cells, rows: range, readings: tuple[Cells, Readings] | None) -> Cells:
         feature, markers = self._features[name], self._interpreter.hints.na or ()
         if feature.kind is Kind.EMPTY:
             return pa.nulls(len(cells), pa.float64())
@@ -117,7 +126,7 @@ class KnownColumns:
             return self._categories(name, cells.cast(pa.string()))
         if not is_text(cells):
             return without_numbers(cells, markers)
-        text, read = self._readings(name, cells)
+        text, read = readings or self._readings(name, cells)
         if not read:
             self._interpreter.refuse_strays(name, text, feature.kind, rows, share=-1)
         if len(read) > 1:
@@ -132,8 +141,8 @@ class KnownColumns:
         """See what the whole file shows of its conventions, so that no batch is read differently from another."""
         if not self._is_surveyed:
             for batch, _ in self._numbered():
-                for name, feature in self._features.items():
-                    if feature.kind in SPELLINGS and is_text(batch[name]):
+                for name in self._features:
+                    if self._is_spelled(name, batch):
                         self._readings(name, batch[name])
         self._is_surveyed = True
 

@@ -52,8 +52,11 @@ class DenseBinner:
         self.backend.each(place_edges, count, *given, columns, self.edges, cost=cost)
 
     def place_edges(self, rows: slice | HostArray, size: int, features: range) -> None:
-        backend, xp, width = self.backend, self.backend.xp, max(self.backend.block_cells // 4 // size, 1)
-        width = max(width, min(backend.wide_teams, 16 * backend.block_cells // size))  # a column for each team
+        backend, xp, cells = self.backend, self.backend.xp, self.table.held_count * self.table.column_count // 4
+        # The keys take no more room than the bins will, unless each team needs that for a column.
+        cells = min(max(cells, backend.block_cells // 4, size * backend.wide_teams), 2 * backend.block_cells)
+        # Machines read a sample together, so they must agree on its runs.
+        width = max(1, (2 * backend.block_cells if self.table.share else cells) // size)
         for first in features[::width]:
             run = slice(first, min(first + width, features.stop))
             keys = xp.empty((run.stop - first, size), dtype=xp.int64, device=backend.device)

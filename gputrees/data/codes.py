@@ -80,8 +80,8 @@ def encode_sparse(backend: Backend, matrix: Any, columns: Array, edges: Array, k
     is_full = np.bincount(matrix.indices, minlength=feature_count) == row_count
     implied = np.where(is_full, backend.download(edges)[backend.download(columns)[:, FIRST_EDGE]], 0.0)
     zeros, codes = encode(np.arange(feature_count), implied), encode(matrix.indices, matrix.data)
-    listed = np.flatnonzero(codes != zeros[matrix.indices])
-    entries = codes[listed], matrix.indices[listed], np.searchsorted(listed, matrix.indptr)
+    listed = np.flatnonzero(codes != zeros.take(matrix.indices))
+    entries = codes.take(listed), matrix.indices.take(listed), np.searchsorted(listed, matrix.indptr)
     return SparseCodes(backend, csr_array(entries, shape=matrix.shape), zeros, keyed)
 
 
@@ -141,8 +141,12 @@ def zero_code(by_row: Ints, row_count: int, feature: int) -> int:
     return by_row[row_count * (FILTER_WORDS + 1) + 1 + feature]
 
 
+def may_have_entry(by_row: Ints, row: int, feature: int) -> bool:
+    return (by_row[row * FILTER_WORDS + (feature >> 6) % FILTER_WORDS] >> (feature & 63)) & 1 != 0
+
+
 def sparse_code(by_row: Ints, row_count: int, row: int, feature: int) -> int:
-    if (by_row[row * FILTER_WORDS + (feature >> 6) % FILTER_WORDS] >> (feature & 63)) & 1 != 0:
+    if may_have_entry(by_row, row, feature):
         at = first_pair(by_row, row_count, row)
         count = (first_pair(by_row, row_count, row + 1) - at) >> 1
         while count > 1:

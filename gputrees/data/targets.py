@@ -63,15 +63,23 @@ def read_classes(y: Any, row_count: int, kept: HostArray | None, all_classes: bo
         ranks = np.zeros(len(column.distinct))
         ranks[order] = np.arange(len(order))
         numbers = ranks[column.places]
+    elif _are_small_integers(values := cast(Numbers, listed).values):  # counting is far quicker than searching
+        is_present = np.bincount(values) > 0
+        classes = np.flatnonzero(is_present).astype(values.dtype)
+        numbers = (np.cumsum(is_present) - 1).astype(np.float64)[column.values]
     else:
         _require(np.isfinite(column.values), column.values, kept, "y must have no NaN or infinite label")
-        classes = np.unique(cast(Numbers, listed).values)
+        classes = np.unique(values)
         classes = classes[np.isfinite(classes)]
         numbers = np.searchsorted(classes, column.values).astype(np.float64)
     if classes.dtype.kind == "f" and (fractional := classes[classes != np.floor(classes)]).size:
         raise ValueError(f"Unknown label type: continuous. y holds values such as {fractional[0]}; use a regressor.")
     check_classes(len(classes))
     return classes, numbers
+
+
+def _are_small_integers(values: HostArray) -> bool:
+    return values.dtype.kind == "i" and len(values) > 0 and 0 <= int(values.min()) <= int(values.max()) < len(values)
 
 
 def _as_given(labels: list[Any], y: Any) -> HostArray:

@@ -77,6 +77,10 @@ def attributes_of_columns(schema: Schema) -> dict[str, Any]:
     return attributes
 
 
+def _prepare_for(trees: Trees, schema: Schema, n_jobs: int | None) -> Predictor:
+    return prepare(trees, schema.category_counts, n_jobs)
+
+
 def _saving() -> ModuleType:
     from gputrees.estimators.saving import state  # it lists every estimator, so it imports this module
 
@@ -142,7 +146,7 @@ class TreeEstimator(Exporting, RunParameters, BaseEstimator):  # type: ignore[mi
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _predictor(self) -> Predictor:
-        return derived(self.trees_, prepare, self.schema_.category_counts, self.n_jobs)
+        return derived(self.trees_, _prepare_for, self.schema_, self.n_jobs)
 
     def _read_for_prediction(self, X: Any, passes: int) -> tuple[Backend, Table]:
         table = self.schema_.read(read_input(X), type(self).__name__)

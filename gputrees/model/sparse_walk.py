@@ -6,7 +6,7 @@ on one of its entries. So the spines' nodes are listed by feature, and a row sta
 
 from typing import NamedTuple
 
-from gputrees.data.codes import SparseCodes, by_feature, first_pair, sparse_code, zero_code
+from gputrees.data.codes import SparseCodes, by_feature, first_pair, may_have_entry, sparse_code, zero_code
 from gputrees.model.routing import above_bound, child_of, feature_of
 from gputrees_backends.formulas import Floats, FloatTable, Ints, fetch_add, past
 from gputrees_backends.formulas.variants import variant
@@ -30,6 +30,7 @@ class Spines(NamedTuple):
     leaves: Ints  # for each tree
     ends: Ints  # of each feature's part of `splits`, after a zero
     splits: Ints  # each a tree above a node
+    onward: Ints  # for every node, its feature above the child that zero takes
 
 
 def _child(walker: Walker, node: int, code: int) -> int:
@@ -51,6 +52,11 @@ def _leaf_below(walker: Walker, node: int, row: int) -> int:
 def walk_from_roots(row: int, walker: Walker, scores: FloatTable) -> None:
     for tree in range(walker.tree_count):
         scores[tree % walker.outputs, row] += walker.values[_leaf_below(walker, walker.roots[tree], row)]
+
+
+def follow_zero(node: int, walker: Walker, onward: Ints) -> None:
+    feature = feature_of(walker.steps[2 * node + 1])
+    onward[node] = feature << TREE_SHIFT | _child(walker, node, zero_code(walker.by_row, walker.row_count, feature))
 
 
 def trace_spine(tree: int, walker: Walker, spines: Spines, lists: bool) -> None:
@@ -80,7 +86,14 @@ def walk_from_turns(at: int, first_row: int, walker: Walker, spines: Spines, roo
             turns_off = _child(walker, node, walker.by_row[pair + 1]) != _child(walker, node, zero)
             turns[tree] = min(turns[tree], node if turns_off else NODE_MASK)  # a deeper node has a higher number
     for tree in range(walker.tree_count):
-        scores[tree % walker.outputs, row] += walker.values[_leaf_below(walker, turns[tree], row)]
+        node = turns[tree]
+        while spines.onward[node] & NODE_MASK != node:
+            feature = spines.onward[node] >> TREE_SHIFT
+            if may_have_entry(walker.by_row, row, feature):
+                node = _child(walker, node, sparse_code(walker.by_row, walker.row_count, row, feature))
+            else:
+                node = spines.onward[node] & NODE_MASK
+        scores[tree % walker.outputs, row] += walker.values[node]
 
 
 def add_trees(backend: Backend, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
@@ -91,7 +104,7 @@ def add_trees(backend: Backend, routing: Routing, walk: Walk, codes: Array, scor
     xp, swap, trees = backend.xp, (above_bound, routing.goes_right), walk.roots.shape[0]
     (feature_count, row_count), outputs = codes.shape, scores.shape[0]
     walker = Walker(xp.reshape(walk.steps, (-1,)), walk.values, walk.roots, trees, outputs, codes.by_row, row_count)
-    if trees * walk.depth * row_count <= codes.size:
+    if trees * walk.depth * row_count <= codes.size + walk.steps.shape[0]:
         backend.each(variant(walk_from_roots, swap), row_count, walker, scores, cost=1 + 5 * trees * walk.depth)
         return
 
@@ -99,7 +112,9 @@ def add_trees(backend: Backend, routing: Routing, walk: Walk, codes: Array, scor
         return xp.zeros(count, dtype=xp.int64, device=backend.device)
 
     counts, trace = words(feature_count + 1), variant(trace_spine, swap)
-    spines = Spines(words(trees), counts, words(min(trees * walk.depth, walk.steps.shape[0])))
+    nodes = walk.steps.shape[0]
+    spines = Spines(words(trees), counts, words(min(trees * walk.depth, nodes)), words(nodes))
+    backend.each(variant(follow_zero, swap), nodes, walker, spines.onward, cost=3)
     backend.each(trace, trees, walker, spines, False, cost=10 * walk.depth)
     spines = spines._replace(ends=xp.cumulative_sum(counts) - counts)
     backend.each(trace, trees, walker, spines, True, cost=10 * walk.depth)

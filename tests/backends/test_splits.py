@@ -22,6 +22,7 @@ class Case(NamedTuple):
     columns: list  # (bins, categorical)
     value_bits: int
     least_leaf: int
+    odd_masses: int | None = None  # if given, all the others are equal
 
 
 cases = st.builds(
@@ -34,6 +35,11 @@ cases = st.builds(
 )
 LARGE = Case(0, [9000, 3, 12_000], [(256, False), (5, True), (40, False)], 31, 1)
 WIDE = Case(1, [300, 500], [(7, False), (70, True)] * 19, 20, 1)
+FEW_VALUED = Case(2, [9000, 3, 700], [(2, False)] * 9 + [(3, True), (9, False), (17, False), (256, False)] * 9, 20, 1)
+EQUAL_MASSES = [
+    Case(3, [3000, 1500], [(256, False), (4, False), (9, True)], bits, 1, odd)
+    for bits, odd in ((30, 0), (45, 0), (20, 1))
+]
 
 
 class Level:
@@ -49,6 +55,8 @@ class Level:
             None, None, 2, case.least_leaf, len(self.codes), 1.0, len(self.codes), unconstrained(len(self.codes))
         ).rules(count, len(self.codes))
         hessians = rng.integers(0, 2 ** min(case.value_bits, 30), (2, count)) + 1
+        if case.odd_masses is not None:
+            hessians[:, case.odd_masses :] = 77
         values = rng.integers(-(2**case.value_bits), 2**case.value_bits, (2, count))
         self.cells = np.stack([values, (hessians << self.rules[fields.COUNT_BITS]) + 1], axis=2)
         self.rows = np.concatenate([rng.permutation(count), rng.permutation(count)]).astype(np.uint32)
@@ -87,6 +95,11 @@ class Level:
 
 @given(case=cases)
 @example(case=LARGE)
+@example(case=FEW_VALUED)
+@example(case=FEW_VALUED._replace(columns=[*FEW_VALUED.columns, (600, True)]))
+@example(case=EQUAL_MASSES[0])
+@example(case=EQUAL_MASSES[1])
+@example(case=EQUAL_MASSES[2])
 @example(case=WIDE)
 def test_histograms_equal_the_oracles_and_skipped_nodes_are_untouched(backend, case):
     level = Level(backend, case)

@@ -110,6 +110,22 @@ def test_a_tight_histogram_budget_changes_nothing(device, monkeypatch):
     assert [pool.shape[0] for pool in (*stores[0].pools, stores[0].scratch)] == [2, 2, 2]
 
 
+@pytest.mark.parametrize("shape", [{"max_depth": 5, "max_features": 3}, {"max_leaf_nodes": 12}], ids=str)
+def test_small_groups_of_trees_and_of_nodes_change_nothing(device, shape, monkeypatch):
+    X, signal = messy_table(600)
+    model = GradientBoostingClassifier(n_estimators=2, categorical_features=[4], device=device, random_state=0, **shape)
+    together = GradientBoostingClassifier(**model.get_params()).fit(X, y := classes_of(signal, 5), X_val=X, y_val=y)
+    start = Histograms.__init__
+
+    def start_small(self, backend, *rest):
+        backend.cached_bytes, backend.batch_rows, backend.wide_teams = 1, X.size // 10, 1
+        start(self, backend, *rest)
+
+    monkeypatch.setattr(Histograms, "__init__", start_small)
+    assert_same_model(model.fit(X, y, X_val=X, y_val=y), together)
+    np.testing.assert_array_equal(model.validation_score_, together.validation_score_)
+
+
 def test_subsample_is_each_rows_chance_and_changes_each_round(device):
     X, y = messy_table(10_000)
     trees = one_tree(device, n_estimators=8, max_depth=1, subsample=0.3, random_state=0).fit(X, y).trees_

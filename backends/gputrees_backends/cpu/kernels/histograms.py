@@ -1,9 +1,11 @@
 """The kernel that sums rows into histograms."""
 
+from typing import Any
+
 import numpy as np
 
 from gputrees_backends.cpu.bundles import DIGITS, LOWEST, MEMBER, MEMBER_FIELDS, STEP
-from gputrees_backends.cpu.intrinsics import add_cell, exchange, on_stack, pointer, prefetch
+from gputrees_backends.cpu.intrinsics import add_cell, exchange, on_stack, pointer, prefetch, wrapping_multiply
 from gputrees_backends.cpu.kernels import Pointer
 from gputrees_backends.cpu.kernels.tasks import claim, pieces, thread_number
 from gputrees_backends.layout import BIN_COUNT, BUILD, END, OFFSET, SOURCE, START, TREE
@@ -14,6 +16,10 @@ GROUP = 32
 # Words between bundles of 8-bit codes in a thread's buffer. A constant saves a load for each cell, and the odd cache
 # line keeps the features' low bins from competing for the same cache sets.
 STRIDE = 2 * (256 + 4)
+PACKED_STRIDE = 256 + 8
+PACKED_WORDS = GROUP * PACKED_STRIDE
+LEAST_PACKED = 1024  # rows, that repay unpacking
+GLANCED_ROWS = 32
 ROWS_AHEAD = 32
 # With fewer rows than this, clearing and merging a partial histogram would outweigh building it.
 LEAST_PIECE = 4096
@@ -60,7 +66,9 @@ def build_histograms(
             low, high = start + size * part // parts, start + size * (part + 1) // parts
             codes = pointer(by_row, group * group_step)
             cells = pointer(statistics, 2 * nodes[node, TREE] * row_count)
-            _add_rows(codes, row_step, count, narrow, offsets, cells, pointer(rows, low), high - low, buffer)
+            piece_rows, may_pack = pointer(rows, low), narrow and high - low >= LEAST_PACKED
+            if not (may_pack and _add_packed(codes, row_step, count, cells, piece_rows, high - low, buffer)):
+                _add_rows(codes, row_step, count, narrow, offsets, cells, piece_rows, high - low, buffer)
 
             state = LOCKED
             while state == LOCKED:
@@ -84,6 +92,44 @@ def _piece_size(nodes: Array, groups: int, threads: int) -> int:
     return max(LEAST_PIECE, total if threads == 1 else pieces(total * groups, 8 * threads))
 
 
+def _row_at(codes: Pointer, step: int, count: int, cells: Pointer, rows: Pointer, position: int, size: int) -> Any:
+    """Also start loading a later one."""
+    ahead = np.int64(rows[min(position + ROWS_AHEAD, size - 1)])
+    prefetch(codes, ahead * step)
+    prefetch(codes, ahead * step + count - 1)
+    prefetch(cells, 2 * ahead)
+    return np.int64(rows[position])
+
+
+def _add_packed(codes: Pointer, step: int, count: int, cells: Pointer, rows: Pointer, size: int, sums: Pointer) -> bool:
+    """Where all the masses are equal, a value above a count is one word, which is quicker to add than a cell.
+
+    Return False, having changed nothing, if they differ or the values are too large.
+    """
+    mass = cells[2 * np.int64(rows[0]) + 1]
+    for position in range(1, size, size // GLANCED_ROWS):
+        if cells[2 * np.int64(rows[position]) + 1] != mass:
+            return False
+    words, bits, reach, differ = on_stack(np.int64, PACKED_WORDS), 1, 0, 0
+    while size >> bits:
+        bits += 1
+    for word in range(count * PACKED_STRIDE):
+        words[word] = 0
+    for position in range(size):
+        row = _row_at(codes, step, count, cells, rows, position, size)
+        row_codes, word = pointer(codes, row * step), wrapping_multiply(cells[2 * row], 1 << bits) + 1
+        reach, differ = reach + abs(cells[2 * row]), differ | (cells[2 * row + 1] ^ mass)
+        for at in range(count):
+            pointer(words, at * PACKED_STRIDE)[np.int64(row_codes[at])] += word
+    if differ or reach >> (62 - bits):
+        return False
+    for at in range(count):
+        own, target = pointer(words, at * PACKED_STRIDE), pointer(sums, at * STRIDE)
+        for code in range(256):
+            target[2 * code], target[2 * code + 1] = own[code] >> bits, (own[code] & ((1 << bits) - 1)) * mass
+    return True
+
+
 def _add_rows(
     codes: Pointer,
     step: int,
@@ -96,11 +142,7 @@ def _add_rows(
     sums: Pointer,
 ) -> None:
     for position in range(size):
-        ahead = np.int64(rows[min(position + ROWS_AHEAD, size - 1)])
-        prefetch(codes, ahead * step)
-        prefetch(codes, ahead * step + count - 1)
-        prefetch(cells, 2 * ahead)
-        row = np.int64(rows[position])
+        row = _row_at(codes, step, count, cells, rows, position, size)
         row_codes, value, mass = pointer(codes, row * step), cells[2 * row], cells[2 * row + 1]
         if narrow:
             for at in range(count):
