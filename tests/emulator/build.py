@@ -30,10 +30,7 @@ def kernel_names(source):
     return re.findall(r"^KERNEL\([\w, ]+\) (\w+)\(", source, re.MULTILINE)
 
 
-@cache
-def build(source, flags):
-    """Return the library for `source`, which exports launch_<kernel> and describe_<kernel>."""
-    text = SHIM.read_text() + source + "".join(f"EXPORT_KERNEL({name})\n" for name in kernel_names(source))
+def compile_library(text, flags):
     path = LIBRARIES / f"{hashlib.sha256(repr((text, flags)).encode()).hexdigest()[:24]}.so"
     if not path.exists():
         LIBRARIES.mkdir(parents=True, exist_ok=True)
@@ -45,4 +42,11 @@ def build(source, flags):
             outcome = subprocess.run(command, input=text, text=True, capture_output=True, env=environment)
             assert outcome.returncode == 0, outcome.stderr
             built.replace(path)
-    return ctypes.CDLL(str(path))
+    return path
+
+
+@cache
+def build(source, flags):
+    """Return the library for `source`, which exports launch_<kernel> and describe_<kernel>."""
+    exports = "".join(f"EXPORT_KERNEL({name})\n" for name in kernel_names(source))
+    return ctypes.CDLL(str(compile_library(SHIM.read_text() + source + exports, flags)))

@@ -1,6 +1,7 @@
 """A stand-in for `cuda.runtime.Gpu`. Its arrays are array-api-strict's, on a device that NumPy cannot read."""
 
 import ctypes
+import re
 import threading
 import weakref
 from collections import Counter
@@ -33,6 +34,7 @@ class Kernel(NamedTuple):
     function: object
     parameters: list
     shared_bytes: int
+    formula: str  # what `each` or `each_team` calls
 
 
 class CountingNamespace:
@@ -155,7 +157,8 @@ class EmulatedGpu:
         library, text = build(source, self.flags), ctypes.create_string_buffer(1024)
         getattr(library, f"describe_{name}")(text)
         parameters = [text.value[at : at + 3].decode() for at in range(0, len(text.value), 3)]
-        return Kernel(name, getattr(library, f"launch_{name}"), parameters, shared_bytes)
+        formula = "".join(re.findall(r"#define formula_body (\w+)", source))
+        return Kernel(name, getattr(library, f"launch_{name}"), parameters, shared_bytes, formula)
 
     def launch(self, kernel, blocks, threads, shared_bytes, arguments):
         self._require_active()

@@ -10,11 +10,21 @@
 
 #define __global__
 #define __device__
-#define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 #define DYNAMIC_SHARED(type, name) type* const name = (type*)emulator::shared
+
+#ifdef METERED  // see meter.cpp
+extern "C" void meter_block(const unsigned*, const char*, size_t), meter_replay(int), meter_atomic(const void*, void*);
+#define METER(call) meter_##call
+#define __forceinline__ inline __attribute__((always_inline))
+#define ATOMIC __attribute__((noinline, no_sanitize("thread")))
+#else
+#define METER(call)
+#define __forceinline__ inline
+#define ATOMIC
+#endif
 
 struct Index { unsigned x; };
 static Index threadIdx, blockIdx, blockDim;
@@ -104,6 +114,7 @@ static bool run_warp(int first, bool reverse) {
       swap_context(&scheduler, &threads[threadIdx.x].context);
       any_at_warp |= threads[threadIdx.x].state == AT_WARP;
     }
+    METER(replay(first / LANES));
     if (!any_at_warp) return true;
     if (!all_alike(threads + first, LANES)) return false;
     for (int lane = 0; lane < LANES; ++lane) exchanged[lane] = threads[first + lane].offered;
@@ -132,6 +143,7 @@ static int launch(void (*kernel)(void**), unsigned blocks, unsigned block_thread
   for (unsigned block = 0; block < blocks && outcome == FINE; ++block) {
     blockIdx.x = reverse ? blocks - 1 - block : block;
     memset(shared, POISON, shared_bytes);
+    METER(block(&threadIdx.x, shared, shared_bytes));
     outcome = run_block(reverse);
   }
   free(shared);
@@ -176,8 +188,18 @@ template <class... A> void describe_all(void (*)(A...), char* text) { ((text = d
 #define __match_any_sync(mask, value) emulator::match(value, __LINE__)
 #define __ballot_sync(mask, holds) emulator::ballot((int)(holds) != 0, __LINE__)  // CUDA's takes a 32-bit int
 
-template <class T> T atomicAdd(T* target, T amount) { return std::exchange(*target, *target + amount); }
-template <class T> T atomicMax(T* target, T value) { return std::exchange(*target, *target > value ? *target : value); }
+template <class T> ATOMIC T atomicAdd(T* target, T amount) {
+  METER(atomic(target, __builtin_return_address(0)));
+  const T before = *target;
+  *target = before + amount;
+  return before;
+}
+
+template <class T> ATOMIC void atomicMax(T* target, T value) {
+  METER(atomic(target, __builtin_return_address(0)));
+  if (value > *target) *target = value;
+}
+
 static inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 static inline int __ffs(unsigned bits) { return __builtin_ffs((int)bits); }
 static inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
