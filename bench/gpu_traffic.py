@@ -53,7 +53,9 @@ def tally_last_round(gpu: MeteredGpu, patch: pytest.MonkeyPatch) -> Counter[str]
     def build(bins: Any, batch: Any, rows: Any, nodes: Any, histograms: Any) -> None:
         nodes = gpu.download(nodes)
         built = nodes[nodes[:, layout.SOURCE] == layout.BUILD]
-        done["summed"] += int((built[:, layout.END] - built[:, layout.START]).sum())
+        sizes = built[:, layout.END] - built[:, layout.START]
+        done["summed"] += int(sizes.sum())
+        done["filled"] += int(np.sum(bins.cell_count * (1 - np.exp(-sizes * FEATURES / bins.cell_count))))  # by chance
         done["built"] += len(built) * bins.cell_count
         done["scanned"] += int(nodes[:, layout.OPEN].sum()) * bins.cell_count
         done["subtracted"] += int((nodes[:, layout.SOURCE] >= 0).sum()) * bins.cell_count
@@ -73,20 +75,22 @@ def tally_last_round(gpu: MeteredGpu, patch: pytest.MonkeyPatch) -> Counter[str]
     return done
 
 
-def boosting_round(gpu: MeteredGpu, kind: Any, rows: int, depth: int) -> list[Need]:
+def boosting_round(gpu: MeteredGpu, rows: int, depth: int) -> list[Need]:
     X, y = table(rows)
-    model = kind(n_estimators=2, max_depth=depth, max_leaf_nodes=None, learning_rate=0.5, device="cuda")
+    model = GradientBoostingClassifier(
+        n_estimators=2, max_depth=depth, max_leaf_nodes=None, learning_rate=0.5, device="cuda"
+    )
     with pytest.MonkeyPatch.context() as patch:
         done = tally_last_round(gpu, patch)
         model.set_params(early_stopping=False, subsample=1.0, random_state=0)
-        model.fit(X, y > 0 if kind is GradientBoostingClassifier else y)
+        model.fit(X, y > 0)
     summed, scanned = done["summed"], done["scanned"]
     return [
         Need("differentiate", "row", rows, 8 + 8 + CELL),
         Need("survey", "row", rows, CELL),
         Need("plant", "row", rows, 2 * CELL + 4),
         Need("clear_histograms", "cell", done["built"], CELL),
-        Need("build_histograms", "row summed", summed, 4 + CELL + FEATURES + CELL * done["built"] / summed),
+        Need("build_histograms", "row summed", summed, 4 + CELL + FEATURES + CELL * done["filled"] / summed),
         Need("scan_features", "cell", scanned, CELL + CELL * done["subtracted"] / scanned),
         Need("pick_splits", "cell", scanned, 8 / 256),
         Need("partition", "row moved", done["moved"], 4 + 1 + 4),
@@ -119,9 +123,8 @@ def forest(gpu: MeteredGpu) -> list[Need]:
 
 
 JOBS: dict[str, Callable[[MeteredGpu], list[Need]]] = {
-    "log-loss": lambda gpu: boosting_round(gpu, GradientBoostingClassifier, ROWS, 6),
-    "squared-error": lambda gpu: boosting_round(gpu, GradientBoostingRegressor, ROWS, 6)[4:5],
-    "small-nodes": lambda gpu: boosting_round(gpu, GradientBoostingClassifier, 20_000, 10)[4:8],
+    "depth-6": lambda gpu: boosting_round(gpu, ROWS, 6),
+    "depth-10": lambda gpu: boosting_round(gpu, 20_000, 10)[4:8],
     "binning": binning,
     "predict": prediction,
     "forest": forest,
@@ -137,7 +140,9 @@ def line(job: str, need: Need, launches: list[Launch]) -> str:
     totals = counted.sum(axis=0)[: Traffic._fields.index("longest")]
     figures = need.least_bytes, need.least_bytes / H100_BYTES_PER_SECOND * 1e12, *totals / need.units
     spelled = (np.format_float_positional(figure, 3, fractional=False, trim="-") for figure in figures)
-    return f"| {job} | {need.kernel} | {need.unit} | {' | '.join(spelled)} | {counted[:, -1].max():,} |"
+    # In the emulator, the first team to run takes all the tasks that are left over.
+    longest = "" if need.kernel == "visit" else f"{counted[:, -1].max():,}"
+    return f"| {job} | {need.kernel} | {need.unit} | {' | '.join(spelled)} | {longest} |"
 
 
 def main() -> None:

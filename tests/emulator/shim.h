@@ -63,6 +63,7 @@ static Thread threads[MOST_THREADS];
 static Context scheduler;
 static unsigned long long exchanged[LANES];
 static char *stacks, *shared;
+static size_t shared_size;
 static void (*body)(void**);
 static void** arguments;
 
@@ -136,6 +137,7 @@ static int launch(void (*kernel)(void**), unsigned blocks, unsigned block_thread
                   void** values) {
   if (!stacks) stacks = (char*)aligned_alloc(64, STACK * MOST_THREADS);
   shared = (char*)malloc(shared_bytes + !shared_bytes);  // its own allocation, so that ASan guards its ends
+  shared_size = shared_bytes;
   body = kernel;
   arguments = values;
   blockDim.x = block_threads;
@@ -198,6 +200,18 @@ template <class T> ATOMIC T atomicAdd(T* target, T amount) {
 template <class T> ATOMIC void atomicMax(T* target, T value) {
   METER(atomic(target, __builtin_return_address(0)));
   if (value > *target) *target = value;
+}
+
+#define __builtin_assume(condition) ((condition) ? (void)0 : abort())
+static inline bool __isGlobal(const void* pointer) {
+  return (size_t)pointer - (size_t)emulator::shared >= emulator::shared_size;
+}
+
+static inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned picked = 0;
+  for (int place = 0; place < 4; ++place) picked |= (bytes >> 8 * (selector >> 4 * place & 7) & 0xff) << 8 * place;
+  return picked;
 }
 
 static inline int __popc(unsigned bits) { return __builtin_popcount(bits); }

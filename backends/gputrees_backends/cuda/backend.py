@@ -6,10 +6,10 @@ from typing import Any
 
 from gputrees_backends import layout
 from gputrees_backends.cuda import sources
+from gputrees_backends.cuda.arguments import flatten
 from gputrees_backends.cuda.runtime import Gpu
 from gputrees_backends.cuda.sources import THREADS, WARP
-from gputrees_backends.formulas.translate import translate
-from gputrees_backends.formulas.types import TABLES
+from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import (
     Array,
     Batch,
@@ -42,6 +42,8 @@ WARPS_PER_MULTIPROCESSOR = 64
 LEAST_TILE = 2048
 TEAM_SHARED_BYTES = 8 * THREADS // WARP
 TEAM_BLOCKS_PER_MULTIPROCESSOR = 2
+WALK_BLOCKS_PER_MULTIPROCESSOR = 32  # with fewer tiles of rows, the outputs are shared out too
+LEAST_STAGED_TREES = 8
 
 
 def _pieces(size: int, piece: int) -> int:
@@ -63,18 +65,6 @@ def _team_kernel(gpu: Gpu, formula: Formula, lanes: int) -> Any:
     return gpu.load(sources.team_source(formula, lanes), "each_team", TEAM_SHARED_BYTES)
 
 
-def _fields(argument: Any) -> list[Any]:
-    return [field for part in argument for field in _fields(part)] if isinstance(argument, tuple) else [argument]
-
-
-def _flatten(arguments: tuple[Any, ...], formula: Formula) -> list[Any]:
-    """Spread out a formula's last arguments: a record as its fields, and a table as its address and its width."""
-    flat: list[Any] = []
-    for argument, kind in zip(arguments[::-1], reversed(translate(formula).parameters.values()), strict=False):
-        flat[:0] = [argument, argument.shape[1]] if kind in TABLES else _fields(argument)
-    return flat
-
-
 class CudaBackend:
     """See `protocol.Backend`. Each kernel's file says what one of its threads owns."""
 
@@ -89,7 +79,15 @@ class CudaBackend:
         self.wide_teams = TEAM_BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors
         self.narrow_teams = self.wide_teams * THREADS // WARP
         self._elements = {getattr(gpu.xp, name): element for name, element in ELEMENTS.items()}
-        self._unit_weight: Array = None
+
+    @lazy
+    def _unit_weight(self) -> Array:
+        return self.xp.ones(1, dtype=self.xp.float64, device=self.device)
+
+    @lazy
+    def _tickets(self) -> Array:
+        """The counter from which teams take their tasks. Every launch leaves it zero."""
+        return self.xp.zeros(1, dtype=self.xp.int64, device=self.device)
 
     def _element(self, array: Array) -> tuple[str, int]:
         return next(element for dtype, element in self._elements.items() if array.dtype == dtype)
@@ -115,17 +113,17 @@ class CudaBackend:
         return self.gpu.download(array)
 
     def each(self, formula: Formula, count: int, *arguments: Any, cost: int = 1) -> None:
-        if count:
+        if count := int(count):
             kernel = _each_kernel(self.gpu, formula)
-            self._launch(kernel, _pieces(count, THREADS), count, *_flatten(arguments, formula))
+            self._launch(kernel, _pieces(count, THREADS), count, *flatten(formula, 1, arguments))
 
     def each_team(
         self, formula: Formula, count: int, scratch: Array, *arguments: Any, wide: bool, work: float = 0
     ) -> None:
-        lanes = THREADS if wide else WARP
+        count, lanes = int(count), THREADS if wide else WARP
         teams = min(count, scratch.shape[0], self.wide_teams if wide else self.narrow_teams)
         if count:
-            given = (teams, scratch.shape[1], count, scratch, *_flatten(arguments, formula))
+            given = (teams, self._tickets, scratch.shape[1], count, scratch, *flatten(formula, 2, arguments))
             kernel = _team_kernel(self.gpu, formula, lanes)
             self.gpu.launch(kernel, _pieces(teams * lanes, THREADS), THREADS, TEAM_SHARED_BYTES, given)
 
@@ -164,8 +162,6 @@ class CudaBackend:
     def differentiate(self, objective: Objective, rows: Scored, constants: Array, batch: Batch) -> None:
         scores, targets, weights = rows
         targeting = targets, scores.shape[1] * (targets.shape[0] > 1), constants
-        if weights is None and self._unit_weight is None:
-            self._unit_weight = self.xp.ones(1, dtype=self.xp.float64, device=self.device)
         weighting = (self._unit_weight, 0) if weights is None else (weights, 1)
         self._launch(
             _kernel(self.gpu, "differentiate", "differentiate", objective),
@@ -185,7 +181,7 @@ class CudaBackend:
 
     def plant(self, quantizer: Quantizer, batch: Batch, sample_key: int, roots: Array, rows: Array) -> None:
         scales = batch.scales, batch.scales.shape[1]
-        self._launch_on_statistics("plant", quantizer, batch, *scales, batch.rules, sample_key, roots, rows)
+        self._launch_on_statistics("plant", quantizer, batch, *scales, batch.rules, int(sample_key), roots, rows)
 
     def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
         code, node_count = self._element(bins.by_column)[0], nodes.shape[0]
@@ -236,10 +232,33 @@ class CudaBackend:
         )
 
     def add_trees(self, routing: Routing, walk: Walk, codes: Array, scores: Array) -> None:
-        outputs, row_count = scores.shape
-        self._launch(
-            _kernel(self.gpu, "walk", "add_trees", routing, Code=self._element(codes)[0]),
-            _pieces(row_count, THREADS) * outputs,
-            *(walk.steps, walk.values, walk.roots, walk.roots.shape[0], walk.sets, walk.depth),
-            *(codes, *self.gpu.strides(codes), row_count, scores, self.gpu.strides(scores)[0], outputs),
+        (outputs, row_count), (code, size), tree_count = scores.shape, self._element(codes), walk.roots.shape[0]
+        if not (tiles := _pieces(row_count, THREADS)):
+            return
+        groups = min(outputs, _pieces(WALK_BLOCKS_PER_MULTIPROCESSOR * self.gpu.multiprocessors, tiles))
+        arguments = (
+            *(walk.steps, walk.values, walk.roots, tree_count, walk.sets, int(walk.depth)),
+            *(codes, *self.gpu.strides(codes), row_count, scores, self.gpu.strides(scores)[0], outputs, groups),
         )
+        feature_count, own_trees = codes.shape[0], tree_count // groups
+        staged_bytes = THREADS * 4 * _pieces(feature_count * size, 4)
+        # Copying the rows, and any steps, pays only if the walk reads them more than once.
+        is_long = own_trees >= LEAST_STAGED_TREES and own_trees * walk.depth >= 2 * feature_count
+        is_long &= size > 2 or row_count * tree_count >= walk.steps.shape[0]
+        if is_long and staged_bytes <= SHARED_BYTES:
+            kernel = _kernel(self.gpu, "walk", "add_trees_staged", routing, SHARED_BYTES, Code=code)
+            short = self._shortened(routing, walk.steps, code) if size <= 2 else (walk.steps, walk.roots)  # unread
+            self.gpu.launch(kernel, tiles * groups, THREADS, staged_bytes, (*arguments, feature_count, *short))
+        else:
+            self._launch(_kernel(self.gpu, "walk", "add_trees", routing, Code=code), tiles * groups, *arguments)
+
+    def _shortened(self, routing: Routing, steps: Array, code: str) -> tuple[Array, Array]:
+        """Return the steps in one word each, and whether they all have such a form."""
+        xp, count = self.xp, steps.shape[0]
+        short, usable = (
+            xp.empty(count, dtype=xp.int64, device=self.device),
+            xp.ones(1, dtype=xp.int64, device=self.device),
+        )
+        kernel = _kernel(self.gpu, "walk", "shorten_steps", routing, Code=code)
+        self._launch(kernel, _pieces(count, THREADS), steps, count, short, usable)
+        return short, usable

@@ -68,15 +68,15 @@ def each_source(formula: Formula) -> str:
 
 
 def team_source(formula: Formula, lanes: int) -> str:
-    """Return a kernel `each_team` in which teams of `lanes` threads take the indices in turn."""
+    """Return a kernel `each_team` in which teams of `lanes` threads take the indices as they come free."""
     parameters, (scratch, *arguments) = _signature(formula)
     preamble = _preamble(
         {"body": formula},
         f"[[maybe_unused]] constexpr int TEAM = {lanes}, BOUND_ROWS = {BOUND_ROWS};\n{_read('team.cuh')}",
     )
     return (
-        f"{preamble}KERNEL(THREADS, 1) each_team(i64 teams, i64 scratch_words, {parameters}) {{\n"
+        f"{preamble}KERNEL(THREADS, 1) each_team(i64 teams, i64* tickets, i64 scratch_words, {parameters}) {{\n"
         "  const i64 team = thread_index() / TEAM;\n"
-        "  for (i64 index = team; index < count && team < teams; index += teams)\n"
+        "  for (i64 index = team; index < count && team < teams; index = next_task(tickets, teams, count))\n"
         f"    formula_body({', '.join(['index', f'{scratch} + team * scratch_words', *arguments])});\n}}\n"
     )

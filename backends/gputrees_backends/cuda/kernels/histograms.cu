@@ -30,87 +30,140 @@ KERNEL(THREADS) clear_histograms(const i64* __restrict__ nodes, i64 cell_count, 
   if (cell < cell_count && nodes[node * NODE_FIELDS + SOURCE] == BUILD) histograms[node * cell_count + cell] = {};
 }
 
-// 64-bit shared atomics are a compare-and-swap loop, so a sum is two 32-bit planes. A small amount, of either
-// sign, leaves the high plane alone unless the low one wraps.
-HELPER void add_shared(u32* low_plane, i64 amount) {
-  const u32 low = (u32)amount, before = atomicAdd(low_plane, low);
-  const u32 high = (u32)(amount >> 32) + (before + low < before);
-  if (high) atomicAdd(low_plane + SHARED_CELLS, high);
+// Shared memory has two planes, for the low and the high words of the sums, as 64-bit shared atomics are a
+// compare-and-swap loop. In each, a bin has its features' values and then their masses: 32 banks for 8-bit codes.
+constexpr int BIN_WORDS = 2 * CODES;
+constexpr int PLANE = 2 * SHARED_CELLS;
+
+// Some lane always has a mass's high word to add, so a test for zero would save no pass, and would wait for the atomic.
+HELPER void add_shared(u32* low_word, i64 amount) {
+  const u32 before = atomicAdd(low_word, (u32)amount);
+  atomicAdd(low_word + PLANE, (u32)(((u64)amount + before) >> 32));
 }
 
-HELPER i64 take_shared(u32* low_plane) {
-  const i64 sum = (i64)((u64)low_plane[SHARED_CELLS] << 32 | low_plane[0]);
-  low_plane[0] = low_plane[SHARED_CELLS] = 0;
+HELPER i64 take_shared(u32* low_word) {
+  const i64 sum = (i64)((u64)low_word[PLANE] << 32 | low_word[0]);
+  low_word[0] = low_word[PLANE] = 0;
   return sum;
 }
 
-HELPER void add_global(Cell* target, Cell cell) {
-  fetch_add(&target->value, cell.value);
-  fetch_add(&target->mass, cell.mass);
+// Some of a node's rows, and one word's features. Sets of those features have a bit for each place in the word.
+struct Stretch {
+  const u32* __restrict__ rows;
+  int size;
+  const Cell* __restrict__ cells;
+  const Word* __restrict__ codes;  // of row 0
+  u32 words;
+  const i64* __restrict__ columns;
+  Cell* histogram;
+
+  HELPER const Word* word_of(u32 row) const { return codes + (u64)row * words; }
+  HELPER Code code_of(u32 row, int place) const { return ((const Code*)word_of(row))[place]; }
+  HELPER Cell* bins_of(int place) const { return histogram + columns[place * COLUMN_FIELDS + OFFSET]; }
+};
+
+// A thread owns the value or the mass of one feature, so that the two reach their sector in one request.
+HELPER void add_off_chip(const Stretch& stretch, u32 features) {
+  const int sharers = 2 * __popc(features), rows_at_once = HISTOGRAM_THREADS / sharers, half = threadIdx.x % 2;
+  const int first = threadIdx.x / sharers;
+  if (first >= rows_at_once || first >= stretch.size) return;
+  for (int skipped = threadIdx.x % sharers / 2; skipped; --skipped) features &= features - 1;
+  const int place = __ffs(features) - 1;
+  i64* const sums = (i64*)stretch.bins_of(place) + half;
+#pragma unroll 4
+  for (int at = first; at < stretch.size; at += rows_at_once) {
+    const u32 row = stretch.rows[at];
+    fetch_add(sums + 2 * (i64)stretch.code_of(row, place), ((const i64*)(stretch.cells + row))[half]);
+  }
 }
 
-// Moves part p of the word to p ^ turn, with selects: indexing by a variable would leave the registers.
-HELPER Word turned(Word word, int turn) {
-  if (turn & 1) word = {{word.parts[1], word.parts[0], word.parts[3], word.parts[2]}};
-  if (turn & 2) word = {{word.parts[2], word.parts[3], word.parts[0], word.parts[1]}};
+// Moves the code at each place to place ^ turn. Parts move by selects: a variable index would leave the registers.
+HELPER Word turned(Word word, u32 turn) {
+  if (turn & CODES_PER_PART) word = {{word.parts[1], word.parts[0], word.parts[3], word.parts[2]}};
+  if (turn & 2 * CODES_PER_PART) word = {{word.parts[2], word.parts[3], word.parts[0], word.parts[1]}};
+  const u32 bytes = 0x3210 ^ 0x1111 * (turn * sizeof(Code) % 4);
+#pragma unroll
+  for (int part = 0; part < 4; ++part) word.parts[part] = __byte_perm(word.parts[part], 0, bytes);
   return word;
 }
 
+// Lanes take the features in different orders, and half of them the mass before the value, so with 8-bit codes no two
+// ever meet in a bank. A feature that is absent or too wide is added like the others, and is never flushed.
+HELPER void add_row(Word codes, Cell cell, u32* planes) {
+  const u32 turn = threadIdx.x % BIN_WORDS;
+  const i64 first = turn < CODES ? cell.value : cell.mass, second = turn < CODES ? cell.mass : cell.value;
+  codes = turned(codes, turn);
+#pragma unroll
+  for (u32 step = 0; step < CODES; ++step) {
+    const u32 bin = (codes.parts[step / CODES_PER_PART] >> (step % CODES_PER_PART * CODE_BITS)) % SHARED_BINS;
+    const u32 offset = bin * (4 * BIN_WORDS) | 4 * turn;  // in bytes, which saves two multiplications
+    add_shared((u32*)((char*)planes + (offset ^ 4 * step)), first);
+    add_shared((u32*)((char*)planes + (offset ^ 4 * (step + CODES))), second);
+  }
+}
+
+// A thread owns a row at a time, and loads the next while it adds.
+HELPER void add_on_chip(const Stretch& stretch, u32* planes) {
+  const auto row_at = [&](int at) { return stretch.rows[at < stretch.size ? at : stretch.size - 1]; };
+  u32 next_row = row_at(threadIdx.x);
+  Cell next_cell = stretch.cells[next_row];
+  Word next_codes = *stretch.word_of(next_row);
+  next_row = row_at(threadIdx.x + HISTOGRAM_THREADS);
+#pragma unroll 1
+  for (int at = threadIdx.x; at < stretch.size; at += HISTOGRAM_THREADS) {
+    const Cell cell = next_cell;
+    const Word codes = next_codes;
+    next_cell = stretch.cells[next_row];
+    next_codes = *stretch.word_of(next_row);
+    next_row = row_at(at + 2 * HISTOGRAM_THREADS);
+    add_row(codes, cell, planes);
+  }
+}
+
+// Four threads own a feature's two bins at a time, which fill a sector.
+HELPER void flush(const Stretch& stretch, u32 features, u32* planes) {
+  const int half = threadIdx.x % 2, place = threadIdx.x / 4 % CODES;
+  if (!(features >> place & 1)) return;
+  const int bin_count = (int)stretch.columns[place * COLUMN_FIELDS + BIN_COUNT];
+  i64* const sums = (i64*)stretch.bins_of(place) + half;
+  const int first_bin = threadIdx.x / (4 * CODES) * 2 + threadIdx.x / 2 % 2;
+  for (int bin = first_bin; bin < bin_count; bin += HISTOGRAM_THREADS / BIN_WORDS) {
+    const i64 sum = take_shared(planes + bin * BIN_WORDS + half * CODES + place);
+    if (sum) fetch_add(sums + 2 * bin, sum);
+  }
+}
+
 // A block owns one word's features over one tile of `rows`, and serves each node to be built that overlaps the tile;
-// so a level needs no plan. A thread owns a row at a time. Lanes take a word's features in different orders, and a
-// shared cell is at code * CODES + feature, so few lanes meet in a bank even when all rows have the same codes.
+// so a level needs no plan.
 KERNEL(HISTOGRAM_THREADS, 2) build_histograms(
     const Word* __restrict__ by_row, i64 row_count, const i64* __restrict__ columns, i64 feature_count,
     const Cell* __restrict__ statistics, const u32* __restrict__ rows, i64 tile, const i64* __restrict__ nodes,
-    i64 node_count, Cell* histograms, i64 cell_count) {
+    i64 node_count, Cell* __restrict__ histograms, i64 cell_count) {
   DYNAMIC_SHARED(u32, planes);
-  u32 *const values = planes, *const masses = planes + 2 * SHARED_CELLS;
-  const i64 words = pieces(feature_count, CODES), word = blockIdx.x % words;
+  const u32 words = (u32)pieces(feature_count, CODES), word = blockIdx.x % words;
   const i64 tile_start = blockIdx.x / words * tile, tile_end = tile_start + tile;
-  const i64* const word_columns = columns + word * CODES * COLUMN_FIELDS;
-  const int present = (int)lesser(CODES, feature_count - word * CODES), turn = threadIdx.x % CODES;
-  u32 narrow = 0;  // the features whose bins fit in shared memory
-  for (int place = 0; place < present; ++place)
-    narrow |= (u32)(word_columns[place * COLUMN_FIELDS + BIN_COUNT] <= SHARED_BINS) << place;
+  const i64* const word_columns = columns + (i64)word * CODES * COLUMN_FIELDS;
+  const bool is_present = lane_index() < lesser(CODES, feature_count - (i64)word * CODES);
+  const bool is_narrow = is_present && word_columns[lane_index() * COLUMN_FIELDS + BIN_COUNT] <= SHARED_BINS;
+  const u32 present = __ballot_sync(ALL_LANES, is_present), narrow = __ballot_sync(ALL_LANES, is_narrow);
   bool cleared = false;
 
-  i64 index = first_where(node_count, [&](i64 at) { return nodes[at * NODE_FIELDS + END] > tile_start; });
-  for (; index < node_count && nodes[index * NODE_FIELDS + START] < tile_end; ++index) {
-    const i64* const node = nodes + index * NODE_FIELDS;
+  int index = (int)first_where(node_count, [&](i64 at) { return nodes[at * NODE_FIELDS + END] > tile_start; });
+  for (; index < node_count && nodes[(i64)index * NODE_FIELDS + START] < tile_end; ++index) {
+    const i64* const node = nodes + (i64)index * NODE_FIELDS;
     if (node[SOURCE] != BUILD) continue;
-    const i64 start = greater(node[START], tile_start), end = lesser(node[END], tile_end);
-    const Cell* const cells = statistics + node[TREE] * row_count;
-    Cell* const histogram = histograms + index * cell_count;
-    const u32 on_chip = end - start >= LEAST_SHARED_ROWS ? narrow : 0;
-    if (on_chip) {
-      if (!cleared)
-        for (int at = threadIdx.x; at < 4 * SHARED_CELLS; at += HISTOGRAM_THREADS) planes[at] = 0;
-      cleared = true;
-      __syncthreads();
-    }
-    for (i64 position = start + threadIdx.x; position < end; position += HISTOGRAM_THREADS) {
-      const i64 row = rows[position];
-      const Cell cell = cells[row];
-      const Word codes = turned(by_row[row * words + word], turn / CODES_PER_PART);
-#pragma unroll
-      for (int step = 0; step < CODES; ++step) {
-        const int place = step ^ turn;
-        const u32 code = (Code)(codes.parts[step / CODES_PER_PART] >> (place % CODES_PER_PART * CODE_BITS));
-        if (!(on_chip >> place & 1)) continue;
-        add_shared(values + code * CODES + place, cell.value);
-        add_shared(masses + code * CODES + place, cell.mass);
-      }
-      for (u32 rest = ((1u << present) - 1) & ~on_chip; rest; rest &= rest - 1) {
-        const int place = __ffs(rest) - 1;
-        const Code code = ((const Code*)(by_row + row * words + word))[place];
-        add_global(histogram + word_columns[place * COLUMN_FIELDS + OFFSET] + code, cell);
-      }
-    }
+    const i64 start = greater(node[START], tile_start);
+    const Stretch stretch = {rows + start, (int)(lesser(node[END], tile_end) - start),
+                             statistics + node[TREE] * row_count, by_row + word, words, word_columns,
+                             histograms + index * cell_count};
+    const u32 on_chip = stretch.size >= LEAST_SHARED_ROWS ? narrow : 0;
+    if (present != on_chip) add_off_chip(stretch, present ^ on_chip);
     if (!on_chip) continue;
+    for (int at = threadIdx.x; at < 2 * PLANE && !cleared; at += HISTOGRAM_THREADS) planes[at] = 0;
+    cleared = true;
     __syncthreads();
-    for (int at = threadIdx.x; at < SHARED_CELLS; at += HISTOGRAM_THREADS) {
-      const Cell sum = {take_shared(values + at), take_shared(masses + at)};
-      if (sum.mass) add_global(histogram + word_columns[turn * COLUMN_FIELDS + OFFSET] + at / CODES, sum);
-    }
+    add_on_chip(stretch, planes);
+    __syncthreads();
+    flush(stretch, on_chip, planes);
   }
 }

@@ -53,7 +53,13 @@ HELPER void set_unsigned(Unsigned* target, i64 index, i64 size, i64 value) {
 
 HELPER i64 pieces(i64 size, i64 piece) { return (size + piece - 1) / piece; }
 HELPER i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
-HELPER i64 fetch_add(i64* target, i64 amount) { return (i64)atomicAdd((u64*)target, (u64)amount); }
+
+HELPER i64 fetch_add(i64* target, i64 amount) {
+  // Otherwise a pointer that has been in a team's record gets a test for shared memory, and a loop for that case.
+  __builtin_assume(__isGlobal(target));
+  return (i64)atomicAdd((u64*)target, (u64)amount);
+}
+
 HELPER i64 fetch_add(i64* target, i64 index, i64 amount) { return fetch_add(target + index, amount); }
 
 // The first position in [0, count) at which `holds`, which is false and then true; count if there is none.

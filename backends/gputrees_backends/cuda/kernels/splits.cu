@@ -2,48 +2,61 @@
 
 struct Candidate { i64 gain, bin, missing_left; Cell left; };
 
-// If `mine` beats `best` in any lane, the lowest lane with the highest gain writes its candidate, and true is returned.
-HELPER bool offer(Candidate mine, i64& best_gain, i64* best) {
-  const i64 top = warp_max(mine.gain);
-  if (top <= best_gain) return false;
-  best_gain = top;
-  if (lane_index() == first_lane(mine.gain == top)) {
-    best[LEFT_VALUE] = mine.left.value;
-    best[LEFT_MASS] = mine.left.mass;
-    best[MISSING_LEFT] = mine.missing_left;
-    best[BIN] = mine.bin;
-  }
-  __syncwarp();
-  return true;
+HELPER void write_candidate(Candidate candidate, i64* best) {
+  best[LEFT_VALUE] = candidate.left.value;
+  best[LEFT_MASS] = candidate.left.mass;
+  best[MISSING_LEFT] = candidate.missing_left;
+  best[BIN] = candidate.bin;
 }
 
-// A lane owns a run of consecutive bins, so the warp needs one running sum whatever their number.
-template <class Context> HELPER i64 scan_numbers(const Context& context, const Cell* cells, i64 bin_count, i64* best) {
-  const i64 run = pieces(bin_count - 1, WARP), start = 1 + lane_index() * run, end = lesser(start + run, bin_count);
-  Cell own = {};
-  for (i64 bin = start; bin < end; ++bin) own = own + cells[bin];
-  const Cell below = warp_running_sum(own) - own, missing = cells[0];
-  i64 best_gain = 0;
-  for (int missing_left = 0; missing_left <= (missing.mass != 0); ++missing_left) {
-    Candidate mine = {0, 0, missing.mass ? missing_left : NO_MISSING, {}};
-    Cell left = missing_left ? below + missing : below;
-    for (i64 bin = start; bin < end; ++bin) {
-      const Cell cell = cells[bin];
-      if (!cell.mass) continue;
-      left = left + cell;
-      const i64 gain = float_bits(formula_gain(context, left.value, left.mass));
-      if (gain > mine.gain) mine = {gain, bin, mine.missing_left, left};
-    }
-    offer(mine, best_gain, best);
+// One feature's cells of one node. If it has a `parent`, they are yet to be found by subtraction.
+struct Histogram {
+  Cell* cells;
+  const Cell *parent, *sibling;
+  i64 bin_count;
+
+  HELPER Cell complete(i64 bin) const {
+    if (!parent) return cells[bin];
+    const Cell cell = parent[bin] - sibling[bin];
+    cells[bin] = cell;
+    return cell;
   }
-  if (!best_gain) return 0;
+};
+
+// A lane owns every 32nd bin, so the warp completes and scores the cells in one coalesced pass.
+template <class Context> HELPER i64 scan_numbers(const Context& context, const Histogram& histogram, i64* best) {
+  Candidate mine = {};
+  Cell reached = {}, missing = {};
+  for (i64 first = 0; first < histogram.bin_count; first += WARP) {
+    const i64 bin = first + lane_index();
+    Cell cell = bin < histogram.bin_count ? histogram.complete(bin) : Cell{};
+    if (first == 0) missing = cell_of_lane(cell, 0);
+    if (bin == 0) cell = {};
+    if (!__ballot_sync(ALL_LANES, cell.mass != 0)) continue;
+    const Cell below = reached + warp_running_sum(cell);
+    reached = cell_of_lane(below, WARP - 1);
+#pragma unroll 1
+    for (int missing_left = 0; cell.mass && missing_left <= (missing.mass != 0); ++missing_left) {
+      const Cell left = missing_left ? below + missing : below;
+      const i64 gain = float_bits(formula_gain(context, left.value, left.mass));
+      if (gain > mine.gain || (gain == mine.gain && missing_left < mine.missing_left))
+        mine = {gain, bin, missing_left, left};
+    }
+  }
+  const i64 top = warp_max(mine.gain);
+  if (!top) return 0;
+  // Among equal gains, missing rows on the right come first, and then the lowest bin.
+  const i64 order = mine.gain == top ? mine.missing_left << 32 | mine.bin : 2ll << 32, least = -warp_max(-order);
+  if (order == least) write_candidate({top, mine.bin, missing.mass ? mine.missing_left : NO_MISSING, mine.left}, best);
+  __syncwarp();
   i64 following = 0;
-  for (i64 first = best[BIN] + 1; first < bin_count && !following; first += WARP) {
-    const int found = first_lane(first + lane_index() < bin_count && cells[first + lane_index()].mass);
+  for (i64 first = (i64)(u32)least + 1; first < histogram.bin_count && !following; first += WARP) {
+    const i64 bin = first + lane_index();
+    const int found = first_lane(bin < histogram.bin_count && histogram.cells[bin].mass);
     if (found >= 0) following = first + found;
   }
   if (lane_index() == 0) best[NEXT_BIN] = following;
-  return best_gain;
+  return top;
 }
 
 // A category's place in the order of one direction; NaN if it is absent or may not be set apart.
@@ -80,13 +93,20 @@ template <class Context> HELPER i64 scan_categories(const Context& context, cons
     const i64 missing_left = cells[0].mass ? missing_at >= 0 && missing_at <= lane_index() : NO_MISSING;
     const i64 gain =
         code < 0 ? 0 : float_bits(formula_subset_gain(context, left.value, left.mass, lane_index() + 1, present));
-    if (offer({gain, code, missing_left, left}, best_gain, best) && lane_index() == 0) best[DIRECTION] = direction;
+    const i64 top = warp_max(gain);
+    if (top <= best_gain) continue;
+    best_gain = top;
+    if (lane_index() == first_lane(gain == top)) {
+      write_candidate({gain, code, missing_left, left}, best);
+      best[DIRECTION] = direction;
+    }
+    __syncwarp();
   }
   return best_gain;
 }
 
 // A warp owns one feature of one node.
-KERNEL(THREADS) scan_features(const i64* __restrict__ columns, i64 feature_count, const double* __restrict__ scales,
+KERNEL(THREADS, 2) scan_features(const i64* __restrict__ columns, i64 feature_count, const double* __restrict__ scales,
                               i64 scale_step, const i64* __restrict__ rules, const i64* __restrict__ nodes,
                               i64 node_count, Cell* histograms, const Cell* __restrict__ parents, i64 cell_count,
                               i64* candidates) {
@@ -94,20 +114,22 @@ KERNEL(THREADS) scan_features(const i64* __restrict__ columns, i64 feature_count
   if (index >= node_count) return;
   const i64 *const node = nodes + index * NODE_FIELDS, *const column = columns + feature * COLUMN_FIELDS;
   if (!node[OPEN]) return;
-  const i64 bin_count = column[BIN_COUNT];
-  Cell* const cells = histograms + index * cell_count + column[OFFSET];
+  Histogram histogram = {histograms + index * cell_count + column[OFFSET], nullptr, nullptr, column[BIN_COUNT]};
   if (node[SOURCE] >= 0) {
-    const Cell* const parent = parents + node[SOURCE] * cell_count + column[OFFSET];
-    const Cell* const sibling = histograms + (index ^ 1) * cell_count + column[OFFSET];
-    for (i64 bin = lane_index(); bin < bin_count; bin += WARP) cells[bin] = parent[bin] - sibling[bin];
+    histogram.parent = parents + node[SOURCE] * cell_count + column[OFFSET];
+    histogram.sibling = histograms + (index ^ 1) * cell_count + column[OFFSET];
+  }
+  const bool considered = formula_considers(node, feature, rules), categorical = column[CATEGORICAL];
+  if (histogram.parent && (categorical || !considered)) {
+    for (i64 bin = lane_index(); bin < histogram.bin_count; bin += WARP) histogram.complete(bin);
     __syncwarp();
   }
   i64* const best = candidates + warp_index() * CANDIDATE_FIELDS;
   i64 gain = 0;
-  if (formula_considers(node, feature, rules)) {
+  if (considered) {
     const auto context = formula_prepare(node, feature, scales + node[TREE] * scale_step, rules);
-    gain = column[CATEGORICAL] ? scan_categories(context, cells, bin_count, best)
-                               : scan_numbers(context, cells, bin_count, best);
+    gain = categorical ? scan_categories(context, histogram.cells, histogram.bin_count, best)
+                       : scan_numbers(context, histogram, best);
   }
   if (lane_index() == 0) best[GAIN] = gain;
 }

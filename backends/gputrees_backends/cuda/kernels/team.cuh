@@ -58,16 +58,34 @@ HELPER i64 last_lane(i64 amount) {
   return TEAM_WARPS == 1 ? __shfl_sync(ALL_LANES, amount, WARP - 1) : add_warps(amount, TEAM_WARPS - 1, TEAM_WARPS);
 }
 
+// Tasks differ greatly in size, so after its first a team takes the next that is left. Each task is followed by one
+// ticket, and the last ticket clears the counter.
+HELPER i64 next_task(i64* tickets, i64 teams, i64 count) {
+  if (teams == count) return count;
+  i64 ticket = 0;
+  if (team_lane() == TEAM - 1) {
+    ticket = fetch_add(tickets, 1);
+    if (ticket == count - 1) fetch_add(tickets, -count);
+  }
+  return teams + last_lane(ticket);
+}
+
 // Lanes that name the same element sum among themselves, and the lowest of them updates it when its warp's turn comes.
 HELPER i64 add_in_turn(i64* target, i64 index, i64 amount) {
   const u32 peers = __match_any_sync(ALL_LANES, index);
   const int leader = __ffs(peers) - 1;
   i64 below = 0, total = 0, before = 0;
-  for (u32 rest = peers; __ballot_sync(ALL_LANES, rest != 0); rest &= rest - 1) {
-    const int peer = __ffs(rest) - 1;
-    const i64 offered = __shfl_sync(ALL_LANES, amount, peer);
-    if (rest) total += offered;
-    if (rest && peer < lane_index()) below += offered;
+  if (__ballot_sync(ALL_LANES, (u64)amount > 1)) {
+    for (u32 rest = peers; __ballot_sync(ALL_LANES, rest != 0); rest &= rest - 1) {
+      const int peer = __ffs(rest) - 1;
+      const i64 offered = __shfl_sync(ALL_LANES, amount, peer);
+      if (rest) total += offered;
+      if (rest && peer < lane_index()) below += offered;
+    }
+  } else {  // sorting and dealing only count, which needs no turn for each peer
+    const u32 ones = peers & __ballot_sync(ALL_LANES, amount != 0);
+    total = __popc(ones);
+    below = __popc(ones & ((1u << lane_index()) - 1));
   }
   meet();
   for (int warp = 0; warp < TEAM_WARPS; ++warp) {

@@ -27,6 +27,10 @@ HELPER i64 warp_running_sum(i64 value) {
 
 HELPER Cell warp_running_sum(Cell cell) { return {warp_running_sum(cell.value), warp_running_sum(cell.mass)}; }
 
+HELPER Cell cell_of_lane(Cell cell, int lane) {
+  return {__shfl_sync(ALL_LANES, cell.value, lane), __shfl_sync(ALL_LANES, cell.mass, lane)};
+}
+
 // The lowest lane in which `holds`; -1 if there is none.
 HELPER int first_lane(bool holds) { return __ffs(__ballot_sync(ALL_LANES, holds)) - 1; }
 
