@@ -1,12 +1,13 @@
 """Chooses the backend for a `device` parameter, and says which there are."""
 
 import re
+import warnings
 from importlib import import_module
 from typing import Any
 
 from gputrees_backends.cpu.backend import CpuBackend
 from gputrees_backends.cuda import runtime
-from gputrees_backends.cuda.backend import CudaBackend
+from gputrees_backends.cuda.self_check import FaultyGpuError, checked_backend
 from gputrees_backends.protocol import Backend
 
 DEVICE_NAME = re.compile(r"auto|cpu|cuda(?::(\d+))?")
@@ -17,7 +18,8 @@ LEAST_GPU_WORK = 10**9
 def choose_backend(device: str, n_jobs: int | None, data: Any, work: int, *, required: bool = True) -> Backend:
     """Return the backend for `work` (cells times passes) on `data`.
 
-    A GPU that is named but cannot be used is an error if `required`; otherwise the CPU stands in.
+    A GPU that is named but cannot be used is an error if `required`; otherwise the CPU stands in, with a warning if
+    the GPU failed its self-check.
     """
     name = DEVICE_NAME.fullmatch(device)
     if name is None:
@@ -25,10 +27,12 @@ def choose_backend(device: str, n_jobs: int | None, data: Any, work: int, *, req
     holder = runtime.gpu_holding(data)
     if device != "cpu" and (device != "auto" or holder is not None or work >= LEAST_GPU_WORK):
         try:
-            return CudaBackend(runtime.open_gpu(int(name[1]) if name[1] else holder))
-        except runtime.NoGpuError:
+            return checked_backend(runtime.open_gpu(int(name[1]) if name[1] else holder))
+        except runtime.NoGpuError as error:
             if required and device != "auto":
                 raise
+            if isinstance(error, FaultyGpuError):
+                warnings.warn(f"{error} The CPU is used instead.", RuntimeWarning, stacklevel=2)
     return CpuBackend(n_jobs)
 
 

@@ -7,6 +7,7 @@ import re
 import subprocess
 import tempfile
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 SHIM = Path(__file__).with_name("shim.h")
@@ -28,6 +29,11 @@ SANITIZED = ("-O1", "-g1", "-fsanitize=address,undefined,float-cast-overflow", "
 
 def kernel_names(source):
     return re.findall(r"^KERNEL\([\w, ]+\) (\w+)\(", source, re.MULTILINE)
+
+
+def written_kernels():
+    folder = files("gputrees_backends.cuda").joinpath("kernels")
+    return {name for file in folder.iterdir() for name in kernel_names(file.read_text())}
 
 
 def compile_library(text, flags):

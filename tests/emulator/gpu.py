@@ -11,17 +11,18 @@ from typing import NamedTuple
 import array_api_strict as strict
 import numpy as np
 
-from gputrees_backends.cuda import runtime
+from gputrees_backends.cuda import runtime, self_check
 from tests.emulator.build import PLAIN, build
 
 DEVICE = strict.Device("device1")
 ARRAY = type(strict.empty(0))
-SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}  # as CuPy passes them
+SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}  # the only scalars that a kernel may be given
 FAULTS = {1: "a warp's lanes did not all reach the same warp operation", 2: "a block did not all reach a barrier"}
 # These kernels are told their tables' strides.
-STRIDED_KERNELS = {"encode", "add_trees", "partition"}
+STRIDED_KERNELS = {"encode", "add_trees", "add_trees_staged", "partition"}
 FREE_FUNCTIONS = {"empty", "isdtype", "matrix_transpose", "reshape"}
 HOST_READS = {"nonzero", "__bool__", "__int__", "__float__", "__index__"}
+HOST_READS |= {"clip"}  # array-api-compat's, for CuPy, indexes with boolean masks
 OPERATORS = [
     f"__{prefix}{name}__"
     for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift lt le gt ge eq ne neg abs invert".split()  # noqa: SIM905
@@ -154,7 +155,7 @@ class EmulatedGpu:
     def load(self, source, name, shared_bytes):
         self._require_active()
         self.sources.add(source)
-        library, text = build(source, self.flags), ctypes.create_string_buffer(1024)
+        library, text = build(source, self.flags), ctypes.create_string_buffer(4096)
         getattr(library, f"describe_{name}")(text)
         parameters = [text.value[at : at + 3].decode() for at in range(0, len(text.value), 3)]
         formula = "".join(re.findall(r"#define formula_body (\w+)", source))
@@ -165,6 +166,7 @@ class EmulatedGpu:
         assert 0 < blocks < 2**31, f"{kernel.name}: {blocks} blocks"
         assert threads in range(32, 1025, 32), f"{kernel.name}: {threads} threads"
         assert shared_bytes <= kernel.shared_bytes <= 64 * 1024, f"{kernel.name}: {shared_bytes} shared bytes"
+        assert 8 * len(arguments) <= 4096, f"{kernel.name}: more bytes of parameters than every driver takes"
         values = [_pack(kernel, *pair) for pair in zip(arguments, kernel.parameters, strict=True)]
         addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         self.calls[kernel.name] += 1
@@ -196,8 +198,10 @@ def gpu_holding(array):
     return 0 if isinstance(array, ARRAY) and array.device == DEVICE else None
 
 
-def install(gpu, monkeypatch):
-    """Make device="cuda" mean `gpu`."""
+def install(gpu, monkeypatch, *, trusted=True):
+    """Make device="cuda" mean `gpu`. One that is `trusted` skips the self-check, and compiling its kernels."""
+    if trusted:
+        monkeypatch.setattr(self_check, "fault_of", lambda gpu: None)
     monkeypatch.setattr(runtime, "open_gpu", lambda index: gpu)
     monkeypatch.setattr(runtime, "reach_gpu", lambda index: gpu)
     monkeypatch.setattr(runtime, "gpu_holding", gpu_holding)

@@ -99,7 +99,7 @@ class Gpu:
         return kernel
 
     def launch(self, kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]) -> None:
-        """CuPy passes an array as its address, an int as a long long and a float as a double."""
+        """CuPy passes an array as its address, an int as a long long and a float as a double, and checks none."""
         kernel((blocks,), (threads,), arguments, shared_mem=shared_bytes)
 
 
@@ -133,7 +133,10 @@ def open_gpu(index: int | None) -> Gpu:
         raise NoGpuError(f'device="cuda" cannot be used: {error}. {advice}') from error
     if index >= count:
         raise NoGpuError(f'device="cuda:{index}" does not exist: there are {count} GPUs, numbered from 0.')
-    gpu = _gpu(cupy, index)
+    try:
+        gpu = _gpu(cupy, index)
+    except RuntimeError as error:  # it is full, or another process has it to itself
+        raise NoGpuError(f'GPU {index} cannot be started: {error}. Choose another, or use device="cpu".') from error
     if gpu.architecture < LEAST_ARCHITECTURE:
         raise NoGpuError(f'GPU {index} has compute capability {gpu.architecture / 10}; device="cuda" needs 7.5.')
     return gpu

@@ -2,13 +2,13 @@
 
 import os
 import sys
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, PropertyMock
 
 import numpy as np
 import pytest
 
 from gputrees import DecisionTreeRegressor
-from gputrees_backends.cuda import runtime
+from gputrees_backends.cuda import runtime, self_check
 from gputrees_backends.devices import choose_backend
 from gputrees_backends.memory import releasing
 from tests.emulator.tensors import Tensor
@@ -34,6 +34,7 @@ def cupy(monkeypatch):
     device.compute_capability, device.mem_info = "90", (3000, 8000)
     monkeypatch.setattr(runtime, "import_module", lambda name: cupy)
     monkeypatch.setattr(runtime, "_started_in", set())
+    monkeypatch.setattr(self_check, "fault_of", lambda gpu: None)
     return cupy
 
 
@@ -67,6 +68,13 @@ def test_a_fork_after_another_library_started_cuda_is_named(cupy):
     cupy.cuda.runtime.getDeviceCount.side_effect = RuntimeError("cudaErrorInitializationError: initialization error")
     with pytest.raises(runtime.NoGpuError, match="forked"):
         runtime.open_gpu(None)
+
+
+def test_a_gpu_that_cannot_be_started_is_named_and_auto_takes_the_cpu(cupy):
+    type(cupy.cuda.Device.return_value).mem_info = PropertyMock(side_effect=StatusError(46))
+    assert choose_backend("auto", 1, None, 10**12).name == "cpu"
+    with pytest.raises(runtime.NoGpuError, match="GPU 0 cannot be started: status 46"):
+        choose_backend("cuda", 1, None, 0)
 
 
 def test_a_gpus_tensor_without_cupy_says_what_to_install(monkeypatch):
