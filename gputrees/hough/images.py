@@ -139,5 +139,5 @@ def as_bytes(image: Image, value_range: Range | None) -> Array:
                 f"Most of the image's values lie outside {black:g}..{white:g}, the range of the training images. "
                 "Give it the same units, or give all the images as uint8."
             )
-        shares = (xp.clip(values, black, white) - black) / (white - black)
+        shares = (xp.minimum(xp.maximum(values, black), white) - black) / (white - black)
         return xp.astype(shares * 255.0 + 0.5, xp.uint8)

@@ -127,7 +127,8 @@ class Pool:
 def _smoothed_logs(backend: Backend, tables: list[Array], floors: HostArray) -> list[Array]:
     xp, added = backend.xp, backend.receive(floors)
     whole = (xp.concat([1.0 - own[:, -1:], own[:, -1:]], axis=1) if len(floors) == 2 else own for own in tables)
-    return [logs_of(backend, xp.clip(own, 0.0, 1.0) + added) for own in whole]
+    # On a GPU, `clip` would wait for the device twice.
+    return [logs_of(backend, xp.minimum(xp.maximum(own, 0.0), 1.0) + added) for own in whole]
 
 
 def _softmax(backend: Backend, scores: Array) -> Array:

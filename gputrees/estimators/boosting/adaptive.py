@@ -17,11 +17,12 @@ from gputrees.growth.direct.search import DirectSearch
 from gputrees.model.trees import Trees
 from gputrees.numerics.elementary import bit_length, clamp, exp, log
 from gputrees.numerics.hashing import derive
-from gputrees_backends.formulas import Floats
+from gputrees_backends.formulas import Floats, Ints
 from gputrees_backends.protocol import Array, Backend
 
 # How a regressor counts an error, as a share of the largest.
 SHAPES = {"linear": 0, "square": 1, "exponential": 2}
+WRONG_CLASS = -1  # how a classifier does
 LIGHTEST = -200.0  # the logarithm of the least weight, beside the heaviest
 
 
@@ -29,7 +30,7 @@ class Members(Protocol):
     fitted: list[Any]
 
     def fit_next(self, weights: Array, units: Array) -> Array:
-        """Add a member, and return its value or class number for each row. `units` are the weights as integers."""
+        """Add a member, and return its value or class for each row, in a new array. `units` are whole weights."""
 
 
 class OwnTrees:
@@ -82,13 +83,26 @@ def take_logarithm(row: int, values: Floats) -> None:
     values[row] = log(values[row])
 
 
-def weigh_row(row: int, logs: Floats, heaviest: float, weights: Floats) -> None:
+def _rounded_up(value: float) -> int:
+    return int(value) + int(float(int(value)) < value)
+
+
+def weigh_row(row: int, logs: Floats, heaviest: float, scale: float, weights: Floats, units: Ints) -> None:
     weights[row] = exp(clamp(logs[row] - heaviest, LIGHTEST, 0.0))
+    units[row] = _rounded_up(weights[row] * scale)
 
 
-def shape_miss(row: int, largest: float, shape: int, misses: Floats) -> None:
-    share = misses[row] / largest
-    misses[row] = share if shape == 0 else (share * share if shape == 1 else 1.0 - exp(-share))
+def judge_row(
+    row: int, targets: Floats, largest: float, shape: int, weights: Floats, scale: float, misses: Floats, units: Ints
+) -> None:
+    """Turn a row's prediction into its miss, and give the weight that is missed in `units`."""
+    miss = abs(misses[row] - targets[row]) / largest
+    if shape == WRONG_CLASS:
+        miss = float(int(miss != 0.0))
+    elif shape > 0:
+        miss = miss * miss if shape == 1 else 1.0 - exp(-miss)
+    misses[row] = miss
+    units[row] = _rounded_up(weights[row] * miss * scale)
 
 
 class Rule(NamedTuple):
@@ -98,13 +112,11 @@ class Rule(NamedTuple):
     shape: int | None
     learning_rate: float
 
-    def misses(self, backend: Backend, predicted: Array, targets: Array) -> Array:
-        xp = backend.xp
+    def measure(self, xp: Any, predicted: Array, targets: Array) -> tuple[float, int]:
+        """Return the error that counts as one, and its shape."""
         if self.shape is None:
-            return xp.astype(predicted != targets, xp.float64)
-        misses = xp.abs(predicted - targets)
-        backend.each(shape_miss, misses.shape[0], float(xp.max(misses)) or 1.0, self.shape, misses)
-        return misses
+            return 1.0, WRONG_CLASS
+        return float(xp.max(xp.abs(predicted - targets))) or 1.0, self.shape
 
     def say(self, error: float) -> float:
         """Return a member's weight: zero if it is no better than chance."""
@@ -120,22 +132,22 @@ def boost_adaptively(
     """Return the members' weights and errors. A first member that is no better than chance is kept, with weight 0."""
     xp, count, given = backend.xp, len(outputs.targets), outputs.weights.values
     targets, logs = (
-        backend.receive(outputs.targets[:, 0]),
+        backend.receive(np.array(outputs.targets[:, 0], np.float64)),
         backend.receive(np.ones(count) if given is None else given.copy()),
     )
     backend.each(take_logarithm, count, logs, cost=5)
-    weights, scale = xp.empty_like(logs), 2.0 ** (62 - bit_length(count))
-
-    def in_units(values: Array) -> Array:
-        return xp.astype(xp.ceil(values * scale), xp.int64)
-
+    weights, units = xp.empty_like(logs), xp.empty(count, dtype=xp.int64, device=backend.device)
+    scale = 2.0 ** (62 - bit_length(count))
     says: list[float] = []
     errors: list[float] = []
     for _ in rounds:
-        backend.each(weigh_row, count, logs, float(xp.max(logs)), weights, cost=2)
-        total = int(xp.sum(units := in_units(weights)))
-        misses = rule.misses(backend, members.fit_next(weights * (scale / total), units), targets)
-        error = int(xp.sum(in_units(weights * misses))) / total
+        backend.each(weigh_row, count, logs, float(xp.max(logs)), scale, weights, units, cost=3)
+        total = int(xp.sum(units))
+        misses = members.fit_next(weights * (scale / total), units)
+        backend.each(
+            judge_row, count, targets, *rule.measure(xp, misses, targets), weights, scale, misses, units, cost=2
+        )
+        error = int(xp.sum(units)) / total
         if (say := rule.say(error)) == 0 and says:
             members.fitted.pop()
             break
