@@ -32,7 +32,11 @@ print(cupy.cuda.runtime.getDeviceProperties(gpu.index)["name"].decode(), f"sm_{g
 print("driver", cupy.cuda.runtime.driverGetVersion(), "NVRTC", nvrtc.nvrtcVersion()[1:], "Python", sys.version)
 print(*(f"{module.__name__} {module.__version__}" for module in (gputrees, cupy, numba, numpy)), sep=", ")
 """
-SMALL_FITS = "from tests.workload import exercise; exercise('cuda')"
+SELF_CHECK = "from gputrees_backends.devices import choose_backend; print(choose_backend('cuda', 1, None, 0).name)"
+SMALL_FITS = (
+    "from tests.workload import exercise; from tests.backends.cuda.long_walks import long_walks; "
+    "exercise('cuda'); long_walks('cuda')"
+)
 # To memcheck, an overrun that stays inside one of the pool's blocks is a valid access.
 NO_POOL = "import cupy; cupy.cuda.set_allocator(None)"
 
@@ -50,6 +54,7 @@ def steps() -> list[Step]:
     compare = [PYTHON, "-m", "bench.compare", "--repeats", "1", "--only", "gputrees-cuda", "xgboost-cuda"]
     return [
         Step("Machine", [PYTHON, "-c", DESCRIBE], 40),
+        Step("Self-check", [PYTHON, "-c", SELF_CHECK], 40),
         Step("Tests", [PYTHON, "-m", "pytest", "-m", "cuda", "-q", "--tb=short", "--maxfail=15", *workers], 150),
         Step("memcheck", [*sanitizer, "--tool=memcheck", PYTHON, "-c", f"{NO_POOL}; {SMALL_FITS}"], 50),
         Step("racecheck", [*sanitizer, "--tool=racecheck", PYTHON, "-c", SMALL_FITS], 50),

@@ -121,9 +121,10 @@ def test_memcheck_runs_without_the_memory_pool(monkeypatch):
     calls = Mock()
     monkeypatch.setitem(sys.modules, "cupy", calls.cupy)
     monkeypatch.setattr("tests.workload.exercise", calls.exercise)
+    monkeypatch.setattr("tests.backends.cuda.long_walks.long_walks", calls.long_walks)
     (step,) = (step for step in gpu_check.steps() if step.title == "memcheck")
     exec(step.command[-1], {})
-    assert calls.mock_calls == [call.cupy.cuda.set_allocator(None), call.exercise("cuda")]
+    assert calls.mock_calls == [call.cupy.cuda.set_allocator(None), call.exercise("cuda"), call.long_walks("cuda")]
 
 
 @pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
@@ -131,6 +132,6 @@ def test_the_test_extra_admits_each_cuda_version(extra):
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     cuda = {wanted.name: wanted.specifier for wanted in map(Requirement, extras[extra])}
     for wanted in map(Requirement, extras["test"]):
-        if "cuda" in wanted.name:
+        if wanted.name.startswith("cuda"):
             least = next(bound.version for bound in cuda[wanted.name] if bound.operator == ">=")
             assert least in wanted.specifier

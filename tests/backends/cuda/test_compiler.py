@@ -1,13 +1,12 @@
 import os
 import re
-from importlib.resources import files
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
 from gputrees_backends.cuda import compiler
-from tests.emulator.build import kernel_names
+from tests.emulator.build import kernel_names, written_kernels
 from tests.faults.support import DAMAGES
 from tests.support import unavailable
 from tests.workload import exercise
@@ -35,9 +34,11 @@ def test_every_kernel_compiles_without_spills_or_warnings(emulator, architecture
         assert "warning" not in log
         usage = re.findall(r"properties for (\w+)\s+.*?(\d+) bytes stack frame, (\d+) bytes spill stores", log)
         assert sorted(usage) == sorted((name, "0", "0") for name in kernel_names(source))
+        static_bytes = max(map(int, re.findall(r"(\d+) bytes smem", log)), default=0)
+        takes_all = {"build_histograms", "add_trees_staged"} & set(kernel_names(source))
+        assert static_bytes <= (0 if takes_all else 48 * 1024)  # sm_75 has no more than those two ask for
         compiled |= set(kernel_names(source))
-    written = [kernel_names(file.read_text()) for file in files("gputrees_backends.cuda").joinpath("kernels").iterdir()]
-    assert compiled >= {"each", *(name for names in written for name in names)}
+    assert compiled >= {"each", "each_team", *written_kernels()}
 
 
 def test_a_source_is_compiled_once_for_each_architecture(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gputrees_backends.cuda import sources
+from tests.backends.cuda.long_walks import long_walks
 from tests.support import run_python, unavailable
 from tests.workload import exercise
 
@@ -51,9 +52,10 @@ def run_sanitized(code):
 
 def test_no_kernel_touches_memory_that_is_not_its_own(emulator):
     printed = run_sanitized(
-        "from tests.workload import exercise\nprint([sorted(out.flat) for out in exercise('cuda')])"
+        f"from {__name__} import exercise, long_walks\n"
+        "print([sorted(out.flat) for out in exercise('cuda') + long_walks('cuda')])"
     )
-    assert printed.strip() == str([sorted(out.flat) for out in exercise("cpu")])
+    assert printed.strip() == str([sorted(out.flat) for out in exercise("cpu") + long_walks("cpu")])
 
 
 def test_the_sanitizer_notices_an_overrun(emulator):
