@@ -1,6 +1,7 @@
 """The protocol's operations as kernel launches. Nothing here waits for the GPU, except `download`."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -71,6 +72,7 @@ class CudaBackend:
     block_cells = 1 << 24
     batch_rows = 1 << 26
     narrow_team_rows = 1 << 10
+    cached_bytes = 1 << 62
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.xp, self.device = gpu, gpu.xp, gpu.device
@@ -126,6 +128,11 @@ class CudaBackend:
             given = (teams, self._tickets, scratch.shape[1], count, scratch, *flatten(formula, 2, arguments))
             kernel = _team_kernel(self.gpu, formula, lanes)
             self.gpu.launch(kernel, _pieces(teams * lanes, THREADS), THREADS, TEAM_SHARED_BYTES, given)
+
+    @contextmanager
+    def filling(self, target: HostArray) -> Iterator[Array]:
+        yield (array := self.xp.empty(target.shape, dtype=getattr(self.xp, target.dtype.name), device=self.device))
+        target[...] = self.download(array)
 
     def untyped(self, array: Array) -> Array:
         return array
