@@ -19,7 +19,7 @@ def long_walks(device):
             GradientBoostingClassifier(n_estimators=9, max_bins=700, **sets).fit(many_levels, classes_of(signal, 3)),
             many_levels,
         ),
-        (RandomForestRegressor(11, categorical_features=[3, 4], **common).fit(X, signal), X),  # walks by order keys
+        (RandomForestRegressor(11, max_bins=None, categorical_features=[3, 4], **common).fit(X, signal), X),  # by keys
     ]
     return [
         np.asarray(getattr(model.set_params(device=device), "decision_function", model.predict)(rows))
