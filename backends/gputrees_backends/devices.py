@@ -49,7 +49,7 @@ def show_devices() -> None:
     print(f"cpu: {threads} thread{'s' * (threads > 1)}")
     for index in range(max(_gpu_count(), 1)):
         try:
-            gpu = runtime.open_gpu(index)
+            gpu = checked_backend(runtime.open_gpu(index)).gpu
         except RuntimeError as error:  # CUDA's own errors too, such as that of a GPU that is busy
             print(f"cuda:{index}: not usable. {error}")
         else:

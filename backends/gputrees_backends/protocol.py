@@ -25,13 +25,17 @@ class Encoder(NamedTuple):
     encode: Callable[[float, int, Ints, Floats], int]
 
 
+def nothing(first: float, second: float) -> float:
+    return 0.0
+
+
 class Objective(NamedTuple):
     """Gives a row's two statistics for each output, before weighting."""
 
-    # (the row's first score, the step between its scores, outputs) -> a number that its outputs share
-    couple: Callable[[Floats, int, int], float]
-    # (score, target, output, the shared number, the output's constant) -> a record with `value` and `mass`
+    # (score, target, output, a number that the row's outputs share, the output's constant) -> `value` and `mass`
     derive: Callable[[float, float, int, float, float], Any]
+    term: Callable[[float, float], float] = nothing  # (score, the row's highest score)
+    couple: Callable[[float, float], float] = nothing  # (that highest, its terms summed in order) -> the shared number
 
 
 class Scored(NamedTuple):
@@ -121,7 +125,7 @@ class Backend(Protocol):
     device: Any
     block_cells: int  # how much of a table to convert or move at a time
     histogram_bytes: int  # the budget for stored histograms
-    cached_bytes: int  # of histograms, that are best built and scanned before the next are
+    cached_bytes: int  # of passing results, such as histograms, that are best used up before more are made
     batch_bytes: int  # the budget for trees that grow together
     batch_rows: int  # of all those trees: enough to keep the device busy
     # How many teams of each kind run at once, and the most rows that suit a narrow one.

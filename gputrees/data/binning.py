@@ -16,6 +16,7 @@ from gputrees_backends.protocol import Array, Backend, Bins, HostArray
 
 SAMPLE_ROWS = 200_000
 SAMPLE_ROWS_PER_BIN = 16
+LEAST_WIDE_KEYS = 1 << 14  # in an average column, that repay a wide team
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,13 @@ class DenseBinner:
         return self.table.row_count
 
     def _place(self, keys: Array, starts: HostArray, size: int, columns: Array) -> None:
-        count, given = len(starts) - 1, (keys, self.backend.receive(starts), size, self.most_bins)
-        cost = 4 * int(starts[-1]) // count + 10
-        self.backend.each(place_edges, count, *given, columns, self.edges, cost=cost)
+        backend, count, total = self.backend, len(starts) - 1, int(starts[-1])
+        wide = total >= LEAST_WIDE_KEYS * count
+        teams = min(count, backend.wide_teams if wide else backend.narrow_teams)
+        shape = teams, self.most_bins if size > self.most_bins else 1
+        scratch = backend.xp.empty(shape, dtype=backend.xp.int64, device=backend.device)
+        given = keys, backend.receive(starts), size, self.most_bins, columns, self.edges
+        backend.each_team(place_edges, count, scratch, *given, wide=wide, work=4 * total)
 
     def place_edges(self, rows: slice | HostArray, size: int, features: range) -> None:
         backend, xp, cells = self.backend, self.backend.xp, self.table.held_count * self.table.column_count // 4

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gputrees.numerics.elementary import INFINITY, LAST_KEY, from_order_key, order_key
 from gputrees_backends.formulas import Floats, Ints, IntTable, past
+from gputrees_backends.formulas.team import LANE, LANES, last_lane, meet, running_sum, team_sum
 from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, FIRST_EDGE
 from gputrees_backends.protocol import Encoder
 
@@ -58,11 +59,28 @@ def between(low: float, high: float, share: float) -> float:
     return middle if low <= middle and middle < high else low
 
 
-def _run_end(keys: Sorted, count: int, start: int) -> int:
-    end = start + (keys.zeros if start == keys.first_zero else 1)
-    while end < count and _key(keys, end) == _key(keys, start):
-        end += 1
-    return end
+def _run_end(keys: Sorted, count: int, position: int) -> int:
+    """Return the first position with a greater key, or `count`."""
+    key = _key(keys, position)
+    span = count - position
+    while span > 1:
+        position += (span >> 1) * int(_key(keys, position + (span >> 1)) == key)
+        span -= span >> 1
+    return position + 1
+
+
+def _fills_a_bin(keys: Sorted, count: int, share: int, start: int) -> bool:
+    return start + share <= count and _key(keys, start + share - 1) == _key(keys, start)
+
+
+def _run_at(keys: Sorted, count: int, turn: int) -> int:
+    """Return the position of the listed key with this turn if it starts a run, else -1. The zeros take one turn."""
+    position = turn + (keys.zeros - 1 if keys.zeros > 0 and turn > keys.first_zero else 0)
+    return position if position < count and (position == 0 or _key(keys, position - 1) != _key(keys, position)) else -1
+
+
+def _turns(keys: Sorted, count: int) -> int:
+    return count - max(keys.zeros - 1, 0)
 
 
 def _is_wide_gap(keys: Sorted, count: int, share: int, position: int) -> bool:
@@ -77,80 +95,95 @@ def _is_wide_gap(keys: Sorted, count: int, share: int, position: int) -> bool:
     )
 
 
-def _take_census(keys: Sorted, count: int, share: int) -> Census:
+def _take_census(keys: Sorted, count: int, share: int, most_bins: int, gaps: Ints, edges: Floats) -> Census:
+    """List the first `most_bins` distinct values in `edges`, and as many wide gaps."""
     distinct = 0
     wide_gaps = 0
-    loose_rows = 0
-    start = 0
-    while start < count:
-        end = _run_end(keys, count, start)
-        distinct += 1
-        wide_gaps += int(start > 0 and _is_wide_gap(keys, count, share, start))
-        loose_rows += end - start if end - start < share else 0
-        start = end
-    return Census(distinct, wide_gaps, loose_rows)
+    tied_rows = 0
+    for first in range(0, _turns(keys, count), LANES):
+        start = _run_at(keys, count, first + LANE)
+        is_wide = start > 0 and _is_wide_gap(keys, count, share, start)
+        distinct = last_lane(distinct) + running_sum(int(start >= 0))
+        wide_gaps = last_lane(wide_gaps) + running_sum(int(is_wide))
+        if start >= 0 and distinct <= most_bins:
+            edges[distinct - 1] = _value(keys, start)
+        if is_wide and wide_gaps <= most_bins and count > most_bins:
+            gaps[wide_gaps - 1] = start
+        if (is_wide or start == 0) and _fills_a_bin(keys, count, share, start):
+            tied_rows += _run_end(keys, count, start) - start
+    return Census(last_lane(distinct), last_lane(wide_gaps), count - team_sum(tied_rows))
 
 
-def _spread_edges(keys: Sorted, count: int, share: int, census: Census, most_bins: int, edges: Floats) -> int:
+def _spread_edges(
+    keys: Sorted, count: int, share: int, census: Census, most_bins: int, gaps: Ints, edges: Floats
+) -> int:
     """Put an edge in every wide gap, spend the other bins evenly on the loose rows, and return their number."""
     # Gaps are ignored if they would leave the loose rows less than half their due.
     by_gaps = 2 * (most_bins - census.wide_gaps - 1) * share >= census.loose_rows
     free_bins = most_bins - census.wide_gaps if by_gaps else most_bins
     loose_rows = census.loose_rows if by_gaps else count
     placed = 0
-    held = 0
+    passed = 0  # gaps
     start = 0
-    while start < count:
-        end = _run_end(keys, count, start)
-        held += end - start if end - start < share or not by_gaps else 0
-        if end < count:
-            at_gap = by_gaps and _is_wide_gap(keys, count, share, end)
-            if at_gap or (free_bins > 1 and held > 0 and held * free_bins >= loose_rows):
-                edges[placed] = between(_value(keys, start), _value(keys, end), 0.5)
-                placed += 1
-                free_bins -= int(not at_gap)
-                loose_rows -= held
-                held = 0
+    while True:
+        gap = gaps[passed] if by_gaps and passed < census.wide_gaps else count
+        end = gap
+        if not (by_gaps and _fills_a_bin(keys, count, share, start)):
+            due = start + max((loose_rows + free_bins - 1) // free_bins, 1)
+            end = _run_end(keys, gap, due - 1) if free_bins > 1 and due < gap else gap
+            loose_rows -= end - start
+        if end == count:
+            break
+        edges[placed] = between(_value(keys, end - 1), _value(keys, end), 0.5)
+        placed += 1
+        passed += int(end == gap)
+        free_bins -= int(end != gap)
         start = end
     edges[placed] = _value(keys, count - 1)
     return placed + 1
 
 
+def _count_below(keys: Ints, count: int, key: int) -> int:
+    low = 0
+    while low < count:
+        middle = (low + count) >> 1
+        low = middle + 1 if keys[middle] < key else low
+        count = count if keys[middle] < key else middle
+    return low
+
+
 def place_edges(
-    feature: int, keys: Ints, starts: Ints, size: int, most_bins: int, columns: IntTable, edges: Floats
+    feature: int, gaps: Ints, keys: Ints, starts: Ints, size: int, most_bins: int, columns: IntTable, edges: Floats
 ) -> None:
-    """Set a numeric column's edges, BIN_COUNT and EXACT from `size` values: its sorted keys, and zeros for the rest."""
+    """Set a numeric column's edges, BIN_COUNT and EXACT from `size` values: its sorted keys, and zeros for the rest.
+
+    If `size` is above `most_bins`, a team's scratch has that many words.
+    """
     if columns[feature, CATEGORICAL] != 0:
         return
-    listed = starts[feature + 1] - starts[feature]
-    first_zero = listed
-    while listed < size and first_zero > 0 and keys[starts[feature] + first_zero - 1] > 0:
-        first_zero -= 1
-    own_keys = Sorted(past(keys, starts[feature]), first_zero, size - listed)
+    listed = past(keys, starts[feature])
+    length = starts[feature + 1] - starts[feature]
+    own_keys = Sorted(listed, _count_below(listed, length, 0) if length < size else length, size - length)
     own_edges = past(edges, columns[feature, FIRST_EDGE])
-    count = size
-    while count > 0 and _key(own_keys, count - 1) == MISSING_KEY:
-        count -= 1
+    count = own_keys.zeros + _count_below(listed, length, MISSING_KEY)
     share = max((count + most_bins - 1) // most_bins, 8)
-    census = _take_census(own_keys, count, share)
-    bins = 1
-    own_edges[0] = 0.0
-    if census.distinct <= most_bins:
+    if LANE == 0:
+        own_edges[0] = 0.0
+    census = _take_census(own_keys, count, share, most_bins, gaps, own_edges)
+    meet()
+    if LANE == 0:
         bins = max(census.distinct, 1)
-        start = 0
-        for placed in range(census.distinct):
-            own_edges[placed] = _value(own_keys, start)
-            start = _run_end(own_keys, count, start)
-    else:
-        bins = _spread_edges(own_keys, count, share, census, most_bins, own_edges)
-    columns[feature, BIN_COUNT] = bins + 1
-    columns[feature, EXACT] = int(census.distinct <= most_bins)
+        if census.distinct > most_bins:
+            bins = _spread_edges(own_keys, count, share, census, most_bins, gaps, own_edges)
+        columns[feature, BIN_COUNT] = bins + 1
+        columns[feature, EXACT] = int(census.distinct <= most_bins)
+    meet()
 
 
 def find_bin(value: float, below: int, column: Ints, edges: Floats) -> int:
     if column[CATEGORICAL] != 0:
         return int(value)
-    if (column[EXACT] != 0) & (edges[below] != value) & (value == value):
+    if column[EXACT] != 0 and (edges[below] != value) & (value == value):
         column[STRAY] = 1
     return (below + 1) * int(value == value)
 

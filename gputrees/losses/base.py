@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from gputrees.data.shares import Share
 from gputrees.numerics.elementary import INFINITY
-from gputrees_backends.formulas import Floats
 from gputrees_backends.protocol import Array, Backend, Batch, Objective, Scored
 
 
@@ -28,17 +27,12 @@ class Sample(NamedTuple):
     share: Share | None = None
 
 
-def uncoupled(scores: Floats, step: int, outputs: int) -> float:
-    """The `couple` formula of a loss whose outputs share nothing."""
-    return 0.0
-
-
 def as_given(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
     return Derivatives(score, target)
 
 
 # For derivatives that were worked out beforehand, and come in as the scores and the targets.
-GIVEN = Objective(uncoupled, as_given)
+GIVEN = Objective(as_given)
 
 
 @dataclass(frozen=True)

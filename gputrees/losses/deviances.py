@@ -1,6 +1,6 @@
 """Half the Tweedie deviance, of a power from 1 (Poisson) to 2 (gamma). The raw score is the prediction's logarithm."""
 
-from gputrees.losses.base import Derivatives, Loss, uncoupled
+from gputrees.losses.base import Derivatives, Loss
 from gputrees.numerics.elementary import exp, log
 from gputrees.numerics.sums import weighted_mean
 from gputrees_backends.formulas import FloatTable
@@ -43,5 +43,5 @@ def tweedie(targets: HostArray, weights: HostArray | None, power: float) -> Loss
     if min(means) < LEAST_TARGET:
         raise ValueError("A loss with a log link needs a y with a positive sum.")
     start = tuple(map(log, means))
-    formulas = Objective(uncoupled, derive), Objective(uncoupled, measure)
+    formulas = Objective(derive), Objective(measure)
     return Loss(*formulas, start, (power,) * len(start), LONGEST_STEP, exp((2.0 - power) * min(start)))

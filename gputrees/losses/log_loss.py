@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputrees.losses.base import Derivatives, Loss, uncoupled
+from gputrees.losses.base import Derivatives, Loss
 from gputrees.numerics.elementary import clamp, exp, log
 from gputrees.numerics.sums import stable_sum
-from gputrees_backends.formulas import Floats, FloatTable
+from gputrees_backends.formulas import FloatTable, past
 from gputrees_backends.protocol import HostArray, Objective
 
 LONGEST_STEP = 10.0
@@ -43,13 +43,11 @@ def measure_exponential(score: float, target: float, output: int, shared: float,
     return Derivatives(derive_exponential(score, target, output, shared, constant).mass, 0.0)
 
 
-def log_sum_exp(scores: Floats, step: int, outputs: int) -> float:
-    peak = scores[0]
-    for output in range(1, outputs):
-        peak = scores[output * step] if scores[output * step] > peak else peak
-    total = 0.0
-    for output in range(outputs):
-        total += exp(scores[output * step] - peak)
+def softmax_term(score: float, peak: float) -> float:
+    return exp(score - peak)
+
+
+def log_sum_exp(peak: float, total: float) -> float:
     return peak + log(total)
 
 
@@ -69,10 +67,19 @@ def binary_probabilities(row: int, scores: FloatTable, probabilities: FloatTable
 
 
 def softmax_probabilities(row: int, scores: FloatTable, probabilities: FloatTable, classes: int) -> None:
-    shares = probabilities[row]
+    shares = past(probabilities[row], 0)
+    peak = scores[0, row]
     for output in range(classes):
         shares[output] = scores[output, row]
-    normaliser = log_sum_exp(shares, 1, classes)
+        peak = shares[output] if shares[output] > peak else peak
+    for output in range(classes):  # a loop of its own vectorises
+        shares[output] = softmax_term(shares[output], peak)
+    total = 0.0
+    for output in range(classes):
+        total += shares[output]
+    for output in range(classes):
+        shares[output] = scores[output, row]
+    normaliser = log_sum_exp(peak, total)
     for output in range(classes):
         shares[output] = exp(shares[output] - normaliser)
 
@@ -90,11 +97,14 @@ def log_shares(targets: HostArray, weights: HostArray | None, class_count: int) 
 def log_loss(targets: HostArray, weights: HostArray | None, classes: int) -> Loss:
     shares = log_shares(targets, weights, classes)
     if classes == 2:
-        formulas = Objective(uncoupled, derive_binary), Objective(uncoupled, measure_binary)
+        formulas = Objective(derive_binary), Objective(measure_binary)
         return Loss(*formulas, (shares[1] - shares[0],), (0.0,), LONGEST_STEP)
     # Friedman's factor allows for the K scores having only K - 1 degrees of freedom.
     redundancy = classes / max(classes - 1, 1)
-    formulas = Objective(log_sum_exp, derive_softmax), Objective(log_sum_exp, measure_softmax)
+    formulas = (
+        Objective(derive_softmax, softmax_term, log_sum_exp),
+        Objective(measure_softmax, softmax_term, log_sum_exp),
+    )
     return Loss(*formulas, tuple(shares), (redundancy,) * classes, LONGEST_STEP)
 
 
@@ -104,7 +114,7 @@ def exponential(targets: HostArray, weights: HostArray | None, classes: int) -> 
         return log_loss(targets, weights, 1)
     if classes > 2:
         raise ValueError(f"loss='exponential' needs two classes, but y has {classes}. Use 'log_loss'.")
-    formulas = Objective(uncoupled, derive_exponential), Objective(uncoupled, measure_exponential)
+    formulas = Objective(derive_exponential), Objective(measure_exponential)
     return Loss(*formulas, (log_loss(targets, weights, 2).start[0] / 2,), (0.0,))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputrees.losses.base import Derivatives, Loss, uncoupled
+from gputrees.losses.base import Derivatives, Loss
 from gputrees.numerics.elementary import clamp
 from gputrees.numerics.quantiles import LEAST_REACH
 from gputrees.numerics.sums import weighted_mean
@@ -47,7 +47,7 @@ def _quantile(values: HostArray, weights: HostArray | None, level: float) -> flo
 
 def squared_error(targets: HostArray, weights: HostArray | None) -> Loss:
     start = tuple(weighted_mean(own, weights) for own in targets)
-    return Loss(Objective(uncoupled, derive_squared), Objective(uncoupled, measure_squared), start, (0.0,) * len(start))
+    return Loss(Objective(derive_squared), Objective(measure_squared), start, (0.0,) * len(start))
 
 
 def quantile(targets: HostArray, weights: HostArray | None, levels: tuple[float, ...]) -> Loss:
@@ -56,8 +56,8 @@ def quantile(targets: HostArray, weights: HostArray | None, levels: tuple[float,
     pairs = [(own, level) for own in targets for level in levels]
     start, levels = tuple(_quantile(own, weights, level) for own, level in pairs), levels * len(targets)
     return Loss(
-        Objective(uncoupled, derive_pinball),
-        Objective(uncoupled, measure_pinball),
+        Objective(derive_pinball),
+        Objective(measure_pinball),
         start,
         levels,
         levels=levels,
@@ -66,7 +66,7 @@ def quantile(targets: HostArray, weights: HostArray | None, levels: tuple[float,
 
 
 def absolute_error(targets: HostArray, weights: HostArray | None) -> Loss:
-    return replace(quantile(targets, weights, (0.5,)), measure=Objective(uncoupled, measure_absolute))
+    return replace(quantile(targets, weights, (0.5,)), measure=Objective(measure_absolute))
 
 
 def huber(targets: HostArray, weights: HostArray | None, level: float) -> Loss:
@@ -74,5 +74,5 @@ def huber(targets: HostArray, weights: HostArray | None, level: float) -> Loss:
     median = quantile(targets, weights, (0.5,))
     distances = np.abs(targets - np.array(median.start)[:, None])
     reaches = tuple(max(_quantile(own, weights, level), LEAST_REACH) for own in distances)
-    formulas = Objective(uncoupled, derive_huber), Objective(uncoupled, measure_huber)
+    formulas = Objective(derive_huber), Objective(measure_huber)
     return Loss(*formulas, median.start, reaches, levels=median.levels, reach_level=level)

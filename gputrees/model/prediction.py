@@ -10,8 +10,6 @@ from gputrees.model.sparse_walk import add_trees
 from gputrees.model.votes import add_votes
 from gputrees_backends.protocol import Array, Backend, HostArray, Walk
 
-BALLOT_SHARE = 8  # of a block
-
 
 def constant_scores(backend: Backend, start: HostArray, row_count: int) -> Array:
     """Return a new (outputs, rows) table of each output's start."""
@@ -42,7 +40,7 @@ def _add_block(
         add_trees(backend, predictor.routing, walk, codes, scores[:, rows])
         return
     tree_count, row_count = walk.roots.shape[0], codes.shape[1]
-    most = min(tree_count, max(1, backend.block_cells // BALLOT_SHARE // max(row_count, 1)))
+    most = min(tree_count, max(1, min(backend.cached_bytes, backend.histogram_bytes) // (8 * max(row_count, 1))))
     room = backend.xp.empty((most, row_count), dtype=backend.xp.float64, device=backend.device)
     for first in range(0, tree_count, most):
         count = min(most, tree_count - first)

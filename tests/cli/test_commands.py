@@ -13,6 +13,7 @@ import pytest
 
 import gputrees
 from gputrees.cli import sources
+from gputrees_backends import devices
 from gputrees_backends.cuda import runtime
 from tests.cli.files import CLEAN, HEADER, QUICK, ROWS, save, spelled
 from tests.support import ROOT
@@ -208,6 +209,7 @@ def test_devices_says_what_to_install_or_what_it_found(command, monkeypatch):
     assert re.fullmatch(r"cpu: \d+ threads?\ncuda:0: not usable.*cupy.*pip install.*\n", command("devices").out)
     gpu = SimpleNamespace(architecture=86, multiprocessors=28, memory=12 * 2**30)
     monkeypatch.setattr(runtime, "open_gpu", lambda index: gpu)
+    monkeypatch.setattr(devices, "checked_backend", lambda gpu: SimpleNamespace(gpu=gpu))
     assert "cuda:0: compute capability 8.6, 28 multiprocessors, 12.0 GiB" in command("devices").out
 
 

@@ -56,7 +56,7 @@ def made(name, weights=None):
 
 
 def apply(objective, loss, scores, target):
-    shared = objective.couple(scores, 1, len(scores))
+    shared = objective.couple(max(scores), sum(objective.term(score, max(scores)) for score in scores))
     return np.array(
         [objective.derive(score, target, at, shared, loss.constants[at]) for at, score in enumerate(scores)]
     )

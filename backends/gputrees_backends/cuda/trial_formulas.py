@@ -72,8 +72,8 @@ def encode(value: float, below: int, column: Ints, edges: Floats) -> int:
     return below + 1
 
 
-def couple(scores: Floats, step: int, outputs: int) -> float:
-    return scores[0]
+def couple(first: float, second: float) -> float:
+    return (first + second) / 2.0
 
 
 def derive(score: float, target: float, output: int, shared: float, constant: float) -> Derivatives:
@@ -129,7 +129,7 @@ def shift_of(link: int) -> int:
 
 
 ENCODER = Encoder(encode)
-OBJECTIVE = Objective(couple, derive)
+OBJECTIVE = Objective(derive, couple, couple)
 QUANTIZER = Quantizer(tally, quantize, in_sample)
 CRITERION = Criterion(considers, prepare, gain, subset_gain, gain)
 ROUTING = Routing(feature_of, child_of, goes_right, irregular, shift_of)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputrees_backends.cpu.bundles import LOWEST, MEMBER, STEP
-from gputrees_backends.cpu.intrinsics import on_stack, pointer
+from gputrees_backends.cpu.intrinsics import on_stack, pointer, prefetch
 from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
 from gputrees_backends.cpu.masks import bit_count, those_below
@@ -14,7 +14,10 @@ formula_encode = SLOT
 
 # Few enough rows that their cache lines last from one column to the next, whichever way the table is laid out.
 ROWS = 512
-FEATURES = 32
+FEATURES = 256
+FEATURES_AHEAD = 16  # of a table that lies row by row, which a processor does not fetch ahead by itself
+LINE = 8  # values in a cache line, at the least
+MOST_COUNTED = 12
 FAN = 16
 FANNED = FAN * FAN
 
@@ -43,7 +46,11 @@ def encode(
             target = pointer(codes, feature * code_step + start)
             column = pointer(columns, feature * COLUMN_FIELDS)
             column_edges = pointer(edges, column[FIRST_EDGE])
-            size = min(ROWS, row_count - start) * (column[BIN_COUNT] != UNUSED)
+            size = min(ROWS, row_count - start)
+            if row_step > FEATURES_AHEAD and feature + FEATURES_AHEAD < columns.shape[0]:
+                for row in range(feature % LINE, size, LINE):
+                    prefetch(source, row * row_step + FEATURES_AHEAD * column_step)
+            size *= column[BIN_COUNT] != UNUSED
             for row in range(size):
                 values[row], below[row] = source[row * row_step], 0
             if size and not column[CATEGORICAL]:
@@ -59,6 +66,11 @@ def _count_below(edges: Pointer, span: int, values: Pointer, size: int, below: P
 
     A few edges are searched faster by two vector comparisons: with every FAN-th edge, and then with those between.
     """
+    if span <= MOST_COUNTED:
+        for at in range(span - 1):
+            for row in range(size):
+                below[row] += edges[at] < values[row]
+        return
     if size >= FAN and span <= FANNED:
         pivots, padded = on_stack(np.float64, FAN), on_stack(np.float64, FANNED)
         for at in range(pieces(span, FAN) * FAN):

@@ -8,7 +8,7 @@ from gputrees_backends.cpu.kernels.tasks import TILE, claim
 from gputrees_backends.layout import END, FIRST_TALLY, MASS, MASS_PEAK, NODE_FIELDS, TALLY_FIELDS, VALUE, VALUE_PEAK
 from gputrees_backends.protocol import Array
 
-formula_couple = formula_derive = formula_tally = formula_quantize = formula_in_sample = SLOT
+formula_term = formula_couple = formula_derive = formula_tally = formula_quantize = formula_in_sample = SLOT
 
 
 def differentiate(
@@ -24,7 +24,7 @@ def differentiate(
 ) -> None:
     """Without weights, `weights` is one tile of ones and `weight_step` is zero."""
     outputs, row_count = scores.shape
-    shared = on_stack(np.float64, TILE)
+    peaks, shared = on_stack(np.float64, TILE), on_stack(np.float64, TILE)
     while True:
         start = claim(tasks) * TILE
         if start >= row_count:
@@ -32,7 +32,17 @@ def differentiate(
         size = min(TILE, row_count - start)
         weight = pointer(weights, start * weight_step)
         for row in range(size):
-            shared[row] = formula_couple(pointer(scores, start + row), row_count, outputs)
+            peaks[row], shared[row] = -np.inf, 0.0
+        for output in range(outputs):
+            score = pointer(scores, output * row_count + start)
+            for row in range(size):
+                peaks[row] = score[row] if score[row] > peaks[row] else peaks[row]
+        for output in range(outputs):
+            score = pointer(scores, output * row_count + start)
+            for row in range(size):
+                shared[row] += formula_term(score[row], peaks[row])
+        for row in range(size):
+            shared[row] = formula_couple(peaks[row], shared[row])
         for output in range(outputs):
             score = pointer(scores, output * row_count + start)
             target, constant = pointer(targets, output * target_step + start), constants[output]

@@ -6,6 +6,13 @@ HELPER void raise_peak(i64* peak, i64 bits) {
   if (lane_index() == 0 && bits > *(volatile i64*)peak) atomicMax(peak, bits);
 }
 
+HELPER double shared_by(const double* scores, i64 step, i64 outputs) {
+  double peak = scores[0], total = 0;
+  for (i64 output = 1; output < outputs; ++output) peak = scores[output * step] > peak ? scores[output * step] : peak;
+  for (i64 output = 0; output < outputs; ++output) total += formula_term(scores[output * step], peak);
+  return formula_couple(peak, total);
+}
+
 // A thread owns a few rows, for every output. Without weights, `weights` is a single one and `weight_step` is zero.
 KERNEL(THREADS) differentiate(const double* __restrict__ scores, i64 outputs, i64 row_count,
                               const double* __restrict__ targets, i64 target_step, const double* __restrict__ constants,
@@ -16,7 +23,7 @@ KERNEL(THREADS) differentiate(const double* __restrict__ scores, i64 outputs, i6
 #pragma unroll
   for (int turn = 0; turn < ROWS_PER_THREAD; ++turn) {
     const i64 row = first + turn * THREADS;
-    if (row < row_count) shared[turn] = formula_couple(scores + row, row_count, outputs);
+    if (row < row_count) shared[turn] = shared_by(scores + row, row_count, outputs);
   }
   for (i64 output = 0; output < outputs; ++output) {
     i64 value_peak = 0, mass_peak = 0;  // magnitudes order as their bits do
