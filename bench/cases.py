@@ -20,6 +20,8 @@ FIXED = [
     Case("1000000x28", BOOSTING, ("staged", *AFTER_FIT)),
     Case("1000000x28", LEAFWISE, ("one row",), "pandas"),
     Case("300000x28x0", BOOSTING, ("one row",), "polars"),
+    *(Case("200000x28x0", BOOSTING._replace(rounds=50, loss=loss)) for loss in ("quantile", "ranking")),
+    Case("300000x54:few", BOOSTING._replace(rounds=50)),
     Case("100000x200", BOOSTING),
     Case("10000x2000", BOOSTING._replace(rounds=20)),
     Case("20000x20x100", BOOSTING._replace(rounds=10)),

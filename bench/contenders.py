@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, mean_pinball_loss, ndcg_score, root_mean_squared_error
 
 from bench.tables import Split, as_numbers
 
@@ -31,6 +31,20 @@ MODELS = {
     "DecisionTree": ("gputrees", "sklearn"),
     "AdaBoost": ("gputrees", "sklearn"),
 }
+QUANTILE, QUERY_ROWS, RANKED_ROWS, GRADE_EDGES = 0.9, 50, 30, (0, 2, 4)
+LOSSES = {
+    "quantile": {
+        "gputrees": {"loss": "quantile", "quantile": QUANTILE},
+        "sklearn": {"loss": "quantile", "quantile": QUANTILE},
+        "lightgbm": {"objective": "quantile", "alpha": QUANTILE},
+        "xgboost": {"objective": "reg:quantileerror", "quantile_alpha": QUANTILE},
+    },
+    "ranking": {
+        "gputrees": {"ndcg_at": RANKED_ROWS},
+        "lightgbm": {"lambdarank_truncation_level": RANKED_ROWS},
+        "xgboost": {"lambdarank_num_pair_per_sample": RANKED_ROWS},
+    },
+}
 
 
 class Shape(NamedTuple):
@@ -39,6 +53,7 @@ class Shape(NamedTuple):
     leaves: int | None = None
     model: str = "GradientBoosting"
     categories: bool = False  # whether gputrees' trees and forests get the frame, or the same codes as their peers
+    loss: str | None = None  # of boosting: "quantile" or "ranking"; by default the log loss or the squared error
 
     @property
     def boosts(self) -> bool:
@@ -66,8 +81,17 @@ def as_taken(name: str, shape: Shape, split: Split) -> Split:
 
 def make(name: str, shape: Shape, is_regression: bool) -> Any:
     library, device = name.split("-")
-    kind = "Regressor" if is_regression else "Classifier"
-    return (_booster if shape.boosts else _classic)(library, device, shape, kind)
+    kind = "Ranker" if shape.loss == "ranking" else "Regressor" if is_regression else "Classifier"
+    model = (_booster if shape.boosts else _classic)(library, device, shape, kind)
+    return model.set_params(**LOSSES[shape.loss][library]) if shape.loss else model
+
+
+def fit(model: Any, split: Split, shape: Shape) -> Any:
+    if shape.loss != "ranking":
+        return model.fit(split.X, split.y)
+    queries = np.arange(len(split.y)) // QUERY_ROWS
+    grouping = {"group": np.bincount(queries)} if type(model).__name__ == "LGBMRanker" else {"qid": queries}
+    return model.fit(split.X, np.digitize(split.y, GRADE_EDGES), **grouping)
 
 
 def _classic(library: str, device: str, shape: Shape, kind: str) -> Any:
@@ -122,7 +146,12 @@ def predict(model: Any, split: Split) -> np.ndarray:
 
 
 def held_out_error(predicted: np.ndarray, split: Split, shape: Shape) -> float:
-    """Return the RMSE; for classes, the log loss, AdaBoost's error rate or a forest's Brier score."""
+    """Return the RMSE, pinball loss or 1 - NDCG; for classes, the log loss, error rate or Brier score."""
+    if shape.loss == "ranking":
+        gains = 2.0 ** np.digitize(split.y_new, GRADE_EDGES) - 1
+        return 1 - ndcg_score(gains.reshape(-1, QUERY_ROWS), predicted.reshape(-1, QUERY_ROWS), k=RANKED_ROWS)
+    if shape.loss == "quantile":
+        return float(mean_pinball_loss(split.y_new, predicted, alpha=QUANTILE))
     if split.is_regression:
         return float(root_mean_squared_error(split.y_new, predicted))
     shares = predicted.astype(np.float64)

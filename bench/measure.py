@@ -13,6 +13,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -109,11 +110,11 @@ def _measure(name: str, case: Case, repeats: int, seed: int, overrides: dict[str
     few = split._replace(X=split.X[:rows], y=split.y[:rows])
     costs: dict[str, list[Cost]] = defaultdict(list)
     with TemporaryDirectory() as folder:
-        warm = contenders.make(name, shape._replace(rounds=2), split.is_regression).fit(few.X, few.y)
+        warm = contenders.fit(contenders.make(name, shape._replace(rounds=2), split.is_regression), few, shape)
         _run_jobs(Fitted(library, warm, shape, few, Path(folder)), case.jobs)
         for _ in range(repeats):
             model = contenders.make(name, shape, split.is_regression).set_params(random_state=seed, **overrides)
-            costs["fit"].append(_cost(lambda model=model: model.fit(split.X, split.y)))
+            costs["fit"].append(_cost(partial(contenders.fit, model, split, shape)))
             for job, cost in _run_jobs(Fitted(library, model, shape, split, Path(folder)), case.jobs).items():
                 costs[job].append(cost)
             if sum(cost.seconds for own in costs.values() for cost in own) > ENOUGH_SECONDS:

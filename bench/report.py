@@ -21,7 +21,7 @@ def describe(case: Case) -> str:
     shape = case.shape
     limits = [f"depth {shape.depth}"] * bool(shape.depth) + [f"{shape.leaves} leaves"] * bool(shape.leaves)
     size = [f"{shape.rounds} {'rounds' if shape.boosts else 'trees'}"] * (shape.model != "DecisionTree")
-    return ", ".join([case.table, *size, *limits, *[case.container] * bool(case.container)])
+    return ", ".join([case.table, *size, *limits, *filter(None, (shape.loss, case.container))])
 
 
 def in_memory(case: Case, repeats: int, seed: int) -> Iterator[Entry]:
