@@ -27,7 +27,7 @@ from gputrees_backends.layout import FIRST_TALLY, MASS_PEAK, TALLY_FIELDS, VALUE
 from gputrees_backends.protocol import HostArray, Quantizer
 
 COARSE_BITS = 30  # that the largest row gets in the sums from which scales are chosen
-TYPICAL_BITS = 20  # small enough that a GPU adds a gradient in one 32-bit atomic
+TYPICAL_BITS = 20  # few enough to leave room for a count in the same word
 TOTAL_BITS = 62
 # Beyond any sum of hessian units, yet small enough that the gain's products stay finite.
 HUGE_UNITS = 1e60
