@@ -9,6 +9,7 @@ Values are sorted as integer *keys*, which every device orders alike.
 from typing import NamedTuple
 
 from gputrees.numerics.elementary import INFINITY, LAST_KEY, from_order_key, order_key
+from gputrees.numerics.quantiles import count_below
 from gputrees_backends.formulas import Floats, Ints, IntTable, past
 from gputrees_backends.formulas.team import LANE, LANES, last_lane, meet, running_sum, team_sum
 from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, FIRST_EDGE
@@ -143,15 +144,6 @@ def _spread_edges(
     return placed + 1
 
 
-def _count_below(keys: Ints, count: int, key: int) -> int:
-    low = 0
-    while low < count:
-        middle = (low + count) >> 1
-        low = middle + 1 if keys[middle] < key else low
-        count = count if keys[middle] < key else middle
-    return low
-
-
 def place_edges(
     feature: int, gaps: Ints, keys: Ints, starts: Ints, size: int, most_bins: int, columns: IntTable, edges: Floats
 ) -> None:
@@ -163,9 +155,9 @@ def place_edges(
         return
     listed = past(keys, starts[feature])
     length = starts[feature + 1] - starts[feature]
-    own_keys = Sorted(listed, _count_below(listed, length, 0) if length < size else length, size - length)
+    own_keys = Sorted(listed, count_below(listed, length, 0) if length < size else length, size - length)
     own_edges = past(edges, columns[feature, FIRST_EDGE])
-    count = own_keys.zeros + _count_below(listed, length, MISSING_KEY)
+    count = own_keys.zeros + count_below(listed, length, MISSING_KEY)
     share = max((count + most_bins - 1) // most_bins, 8)
     if LANE == 0:
         own_edges[0] = 0.0

@@ -26,11 +26,11 @@ from gputrees.estimators.boosting.adaptive import (
     boost_adaptively,
 )
 from gputrees.estimators.boundary import score_of
-from gputrees.estimators.cart import attributes_of
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.footprint import plan_trees
 from gputrees.estimators.members import OnDemand, answers_of, in_fitted_order, select, takes_weights, tree_of
+from gputrees.estimators.outputs import attributes_of
 from gputrees.estimators.parameters import FLAG, Accepts, any_of, check_parameters, exactly
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.explain.shap import SumOfTrees, sum_of

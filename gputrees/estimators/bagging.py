@@ -14,11 +14,12 @@ from gputrees.data.outputs import Outputs
 from gputrees.data.schema import NUMBER, Schema
 from gputrees.data.targets import read_weights
 from gputrees.estimators.base import parameters
-from gputrees.estimators.cart import CartClassifier, CartRegressor, attributes_of
+from gputrees.estimators.cart import CartClassifier, CartRegressor
 from gputrees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputrees.estimators.docstrings import with_shared_sections
 from gputrees.estimators.ensemble import Ensemble, Stage
 from gputrees.estimators.members import OnDemand, fit_member, in_fitted_order, member_prediction, select
+from gputrees.estimators.outputs import attributes_of
 from gputrees.estimators.parameters import SHARE, Accepts, check_parameters, count_or_share, integer_from
 from gputrees.growth.direct.bags import subset_feature
 from gputrees.growth.direct.plan import Sampling

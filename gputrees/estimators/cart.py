@@ -1,7 +1,6 @@
 """What single trees, forests and bagged trees share: they grow alike, and predict the mean of their trees."""
 
 from contextlib import closing
-from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,10 +16,11 @@ from gputrees.data.shares import Peers, gathered
 from gputrees.data.streams import learn_table
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights, read_weights
-from gputrees.estimators.base import TreeEstimator, derived, labels_beside, log_shares, parameters
+from gputrees.estimators.base import TreeEstimator, derived, log_shares, parameters
 from gputrees.estimators.constraints import read_constraints
 from gputrees.estimators.footprint import plan_trees
 from gputrees.estimators.members import select
+from gputrees.estimators.outputs import attributes_of, likeliest_labels, listed_if_several, split_by_output
 from gputrees.estimators.parameters import resolve_settings
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.explain.shap import SumOfTrees, sum_of
@@ -194,22 +194,6 @@ def _own_part(trees: range, peers: Peers | None) -> range:
     )
 
 
-def attributes_of(outputs: Outputs) -> dict[str, Any]:
-    """As in scikit-learn, what belongs to each output is in a list only if there are several."""
-    attributes: dict[str, Any] = {"n_outputs_": len(outputs.sizes)}
-    if outputs.classes is not None:
-        attributes |= {"classes_": listed_if_several(outputs.classes), "n_classes_": listed_if_several(outputs.sizes)}
-    return attributes
-
-
-def listed_if_several(items: list[Any]) -> Any:
-    return items if len(items) > 1 else items[0]
-
-
-def split_by_output(shares: Array, sizes: list[int]) -> list[Array]:
-    return [shares[:, start:stop] for start, stop in pairwise(np.cumsum([0, *sizes]).tolist())]
-
-
 class CartRegressor(RegressorMixin, Cart):  # type: ignore[misc]
     n_outputs_: int
 
@@ -292,13 +276,3 @@ class CartClassifier(ClassifierMixin, Cart):  # type: ignore[misc]
             runs = np.split(np.arange(data.row_count), range(height, data.row_count, height))
             parts = [self.predict(select(data, rows, None)) for rows in runs]
             return array_namespace(*parts).concat(parts)
-
-
-def likeliest_labels(shares: list[Array], classes: list[HostArray], X: Any) -> Array:
-    xp = array_namespace(*shares)
-    best = [xp.argmax(own, axis=1) for own in shares]
-    if len(classes) == 1:
-        return labels_beside(classes[0], best[0], X)
-    starts = np.cumsum([0, *map(len, classes)]).tolist()
-    slots = xp.stack([start + own for start, own in zip(starts, best, strict=False)], axis=1)
-    return labels_beside(np.concatenate(classes), slots, X)

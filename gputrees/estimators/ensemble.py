@@ -17,8 +17,9 @@ from gputrees.data.streams import read_table
 from gputrees.data.tables import Table
 from gputrees.data.targets import Weights
 from gputrees.estimators.base import MOST_ROWS, parameters
-from gputrees.estimators.cart import Cart, Fit, likeliest_labels, split_by_output
+from gputrees.estimators.cart import Cart, Fit
 from gputrees.estimators.members import OnDemand, tree_of
+from gputrees.estimators.outputs import likeliest_labels, split_by_output
 from gputrees.estimators.parameters import count_or_share
 from gputrees.growth.direct.out_of_bag import estimate
 from gputrees.growth.direct.plan import Sampling, counts_drawn

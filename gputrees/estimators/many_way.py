@@ -12,8 +12,9 @@ from gputrees.data.outputs import read_labels
 from gputrees.data.streams import learn_table
 from gputrees.data.targets import read_weights
 from gputrees.estimators.base import TreeEstimator, derived, labels_beside, log_shares, parameters
-from gputrees.estimators.cart import TYPICAL_DEPTH, attributes_of
+from gputrees.estimators.cart import TYPICAL_DEPTH
 from gputrees.estimators.docstrings import with_shared_sections
+from gputrees.estimators.outputs import attributes_of
 from gputrees.estimators.parameters import FLAG, NOT_NEGATIVE, Accepts, integer_from, number
 from gputrees.explain.shap import SumOfTrees
 from gputrees.explain.shap_many_way import sum_of_one

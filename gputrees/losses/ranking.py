@@ -7,14 +7,13 @@ import numpy as np
 
 from gputrees.losses.base import GIVEN, Loss, Sample
 from gputrees.losses.log_loss import LONGEST_STEP, sigmoid
-from gputrees.numerics.elementary import log, power_of_two
+from gputrees.numerics.elementary import LN2, log, power_of_two
 from gputrees_backends.formulas import Floats, Ints, apart, bits_float, float_bits, past
 from gputrees_backends.formulas.team import LANE, LANES, meet, team_sum
 from gputrees_backends.protocol import Array, Backend, Batch, HostArray, Scored
 
 MOST_RELEVANCE = 31
 MOST_QUERY_ROWS = 10_000  # ranking a query takes the square of its rows
-LN2 = 0.6931471805599453
 SUM_SCALE = 2.0**40  # lanes add floats as integers
 GAIN_SCALE = 2.0**20
 CLOSE = 0.01  # keeps the weight of a pair of equal scores finite

@@ -4,6 +4,7 @@ from gputrees_backends.formulas import bits_float, float_bits
 
 INFINITY = float("inf")
 NAN = float("nan")
+LN2 = 0.6931471805599453
 # ln 2 in two parts; the first has enough trailing zeros that its product with an exponent is exact.
 LN2_HIGH = 0.6931471803691238
 LN2_LOW = 1.9082149292705877e-10

@@ -1,4 +1,4 @@
-"""A team formula for a weighted quantile. A range of keys that holds the answer is halved, and snapped to values."""
+"""Formulas that bisect. For a weighted quantile, a range of keys that holds it is halved, and snapped to values."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,16 @@ class Probe(NamedTuple):
     weight: int  # up to it, in the whole team
     below: int  # the nearest keys that this lane saw
     above: int
+
+
+def count_below(keys: Ints, count: int, key: int) -> int:
+    """Return how many of `count` ascending keys are below `key`."""
+    low = 0
+    while low < count:
+        middle = (low + count) >> 1
+        low = middle + 1 if keys[middle] < key else low
+        count = count if keys[middle] < key else middle
+    return low
 
 
 def probe(values: Ints, units: Ints, size: int, low: int, high: int) -> Probe:

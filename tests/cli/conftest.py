@@ -18,10 +18,14 @@ class Result(NamedTuple):
         return line
 
 
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    """Runs the command in this process, in an empty folder."""
+@pytest.fixture(autouse=True)
+def empty_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command in this process."""
 
     def run(words, *more):
         return Result(main([*words.split(), *map(str, more)]), *capsys.readouterr())

@@ -28,9 +28,9 @@ from gputrees.estimators.blending.folds import Fold, make_folds
 from gputrees.estimators.blending.members import Asking, Rows, Running
 from gputrees.estimators.blending.naming import DROP, Named, NamedMembers, check_names, is_dropped, with_names
 from gputrees.estimators.blending.pools import HeldOut, Pool, fit_pool, linear_weights
-from gputrees.estimators.cart import attributes_of, likeliest_labels
 from gputrees.estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputrees.estimators.members import in_fitted_order, select
+from gputrees.estimators.outputs import attributes_of, likeliest_labels
 from gputrees.estimators.parameters import Accepts
 from gputrees.estimators.progress import rounds_with_progress
 from gputrees.numerics.hashing import derive

@@ -2,6 +2,8 @@
 
 from gputrees.growth.constraints import pass_bounds_down
 from gputrees.growth.direct.choice import NEVER, Choice, choose
+from gputrees.growth.direct.class_sums import summarize_classes
+from gputrees.growth.direct.impurity import has_classes
 from gputrees.growth.direct.job import (
     ABSOLUTE_ERROR,
     ROW_ARRAYS,
@@ -16,7 +18,8 @@ from gputrees.growth.direct.job import (
 from gputrees.growth.direct.rows import DEALT_AT_ONCE, Rows, Step, codes_of, deal_rows, spell_out
 from gputrees.growth.direct.screening import PERFECT
 from gputrees.growth.direct.sorting import sort_keys
-from gputrees.growth.direct.summary import Summary, describe, list_votes, summarize, weight_of
+from gputrees.growth.direct.summary import Summary, describe, list_votes, read_weights, weight_of
+from gputrees.growth.direct.value_sums import summarize_values
 from gputrees.growth.fields import DESCENDANTS, NODE_WEIGHT, THRESHOLD, UP
 from gputrees.growth.frontier import flags_of, link_children, start_children
 from gputrees.growth.thresholds import Threshold, threshold_between, threshold_of_missing
@@ -69,6 +72,13 @@ FIRST_VARIED = TREE
 
 def _start_of(job: Job, node: Ints, levels_below: int) -> int:
     return node[START] + ((node[DEPTH] + levels_below) & 1) * job.positions
+
+
+def _summarize(job: Job, work: Work, rows: Rows, start: int, size: int) -> Summary:
+    unit = read_weights(job, work, past(rows.weights, start), size)
+    if has_classes(job.criterion):
+        return summarize_classes(job, work, rows, start, size, unit)
+    return summarize_values(job, work, rows, start, size, unit)
 
 
 def _search(
@@ -178,7 +188,7 @@ def _examine(job: Job, scratch: Ints, rows: Rows, nodes: IntTable, index: int, t
             report[DRAW] = NEVER
             report[FIRST_VARIED] = NEVER
     work = lay_out(job, scratch, row_arrays, size, past(rows.weights, start))
-    summary = summarize(job, work, rows, start, size)
+    summary = _summarize(job, work, rows, start, size)
     if part == 0:
         describe(job, summary, node)
     if node[DEPTH] < job.deepest and size >= job.least_split_rows and summary.spread > 0.0:

@@ -12,12 +12,11 @@ from gputrees.growth.direct.job import MOST_DIGIT_BITS
 from gputrees.growth.direct.sorting import onward, sort_between
 from gputrees.growth.many_way.cases import MANY_WAYS, SIZE, SLIGHT, START, Rows, class_of, row_of, weight_of
 from gputrees.growth.thresholds import last_code_within
-from gputrees.numerics.elementary import clamp, from_order_key, log, order_key
+from gputrees.numerics.elementary import LN2, clamp, from_order_key, log, order_key
 from gputrees_backends.formulas import Floats, FloatTable, Ints, IntTable, past
 from gputrees_backends.formulas.team import LANE, LANES, add_in_turn, last_lane, meet, team_add, team_max, team_sum
 from gputrees_backends.layout import BIN_COUNT, CATEGORICAL, FIRST_EDGE
 
-LN_2 = 0.6931471805599453
 TERM_RANGE = 2.0**55  # for each unit of a node's weight; a logarithm takes up to six bits more
 LOW_HALF = 2**32 - 1
 CELLS_PER_CASE = 2  # up to which a histogram is quicker than a sort
@@ -72,7 +71,7 @@ def _term(runs: Runs, weight: int) -> int:
 
 
 def _bits(terms: int) -> float:
-    return float(terms) / TERM_RANGE / LN_2
+    return float(terms) / TERM_RANGE / LN2
 
 
 def _tally(rows: Rows, cases: Ints, size: int, feature: int, bins: int, keys: Ints, weights: Ints, cells: Ints) -> int:
@@ -150,7 +149,7 @@ def _best_threshold(rules: Rules, runs: Runs, totals: Ints, lefts: Ints, weight:
             best_at = leader
     tried = team_sum(tried)
     # Naming one threshold among those tried costs this much.
-    best -= log(float(max(tried, 1))) / LN_2 * rules.case / float(weight)
+    best -= log(float(max(tried, 1))) / LN2 * rules.case / float(weight)
     if best <= slight:
         return Test(NO_TEST, 0, 0, 0)
     sides = _term(runs, best_left) + _term(runs, runs.known - best_left)

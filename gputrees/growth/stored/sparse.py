@@ -10,6 +10,7 @@ from gputrees.growth.fields import LEAST_LEAF_ROWS
 from gputrees.growth.sampling import considers, rows_in
 from gputrees.growth.stored import newton
 from gputrees.model.routing import above_bound, child_of, feature_of, pack_link
+from gputrees.numerics.quantiles import count_below
 from gputrees_backends.formulas import FloatTable, Ints, IntTable, Unsigned, float_bits, past, set_unsigned, unsigned_at
 from gputrees_backends.formulas.variants import variant
 from gputrees_backends.layout import (
@@ -126,13 +127,7 @@ def _chain_entries(level: Level, tree: int, feature: int, records: Ints) -> int:
 def _first_feature(starts: Ints, feature_count: int, worker: int, workers: int) -> int:
     """Share the features out so that each worker has about as many entries."""
     wanted = starts[0] + (starts[feature_count] - starts[0]) * worker // workers
-    low = 0
-    high = feature_count
-    while low < high:
-        middle = (low + high) >> 1
-        low = middle + 1 if starts[middle] < wanted else low
-        high = high if starts[middle] < wanted else middle
-    return low
+    return count_below(starts, feature_count, wanted)
 
 
 def search_features(
