@@ -45,7 +45,8 @@ def report(table: str, results: dict[str, Result]) -> str:
 
 def versions(names: list[str]) -> str:
     def of(module: str) -> str:
-        return getattr(import_module(module), "__version__", None) or version(packages_distributions()[module][0])
+        own = getattr(import_module(module), "__version__", None) if module != "sklearnex" else None  # a placeholder
+        return own or version(packages_distributions()[module][0])
 
     modules = dict.fromkeys(contenders.CONTENDERS[name] for name in names)
     return ", ".join(f"{module} {of(module)}" for module in modules)
@@ -73,6 +74,11 @@ def main() -> None:
         case = Case(table, shape_of(options), tuple(options.jobs), options.container)
         results, refusals = measure_all(names, case, options.repeats, options.seed)
         refused = [f"| {table} | fit | {name} | refused: {why} | | | | |" for name, why in refusals.items()]
+        refused += [
+            f"| {table} | {job} | {name} | refused: {why} | | | | |"
+            for name, result in results.items()
+            for job, why in result.refusals.items()
+        ]
         print(text := report(table, results), *refused, sep="\n", flush=True)
         differ |= "DIFFER" in text
     raise SystemExit(differ)

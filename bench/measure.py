@@ -26,7 +26,6 @@ from gputrees.model.trees import ARRAYS
 
 WARM_UP_ROWS = 20_000
 ONE_ROW_SECONDS = 0.1
-ENOUGH_SECONDS = 8.0  # after which a contender's repeats stop
 
 
 class Case(NamedTuple):
@@ -46,6 +45,7 @@ class Result(NamedTuple):
     error: float
     pickled_bytes: int
     fingerprint: str  # of the predictions and, for gputrees, the trees
+    refusals: dict[str, str]  # why a job failed
 
 
 def measure(name: str, case: Case, repeats: int, seed: int, **overrides: Any) -> Result:
@@ -62,8 +62,12 @@ def measure_all(names: list[str], case: Case, repeats: int, seed: int) -> tuple[
         except Exception as error:
             if name.startswith("gputrees"):
                 raise
-            refusals[name] = str(error).partition("\n")[0][:90]
+            refusals[name] = _cause(error)
     return results, refusals
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".partition("\n")[0][:90]
 
 
 def resident(field: str) -> float:
@@ -89,15 +93,16 @@ def _cost(call: Callable[[], Any], repeated: bool = False) -> Cost:
     return Cost(statistics.median(times), resident("VmHWM") - before)
 
 
-def _run_jobs(fitted: Fitted, jobs: tuple[str, ...]) -> dict[str, Cost]:
+def _run_jobs(fitted: Fitted, jobs: tuple[str, ...], refusals: dict[str, str]) -> dict[str, Cost]:
     costs = {}
     for job in dict.fromkeys(("predict", *jobs)):
         try:
             if call := JOBS[job](fitted):
                 costs[job] = _cost(call, job in ONE_ROW)
-        except Exception:
+        except Exception as error:
             if fitted.library == "gputrees" or job == "predict":
                 raise
+            refusals[job] = _cause(error)
     return costs
 
 
@@ -109,18 +114,19 @@ def _measure(name: str, case: Case, repeats: int, seed: int, overrides: dict[str
     rows = len(split.y) if hasattr(split.X, "columns") else WARM_UP_ROWS
     few = split._replace(X=split.X[:rows], y=split.y[:rows])
     costs: dict[str, list[Cost]] = defaultdict(list)
+    refusals: dict[str, str] = {}
     with TemporaryDirectory() as folder:
         warm = contenders.fit(contenders.make(name, shape._replace(rounds=2), split.is_regression), few, shape)
-        _run_jobs(Fitted(library, warm, shape, few, Path(folder)), case.jobs)
+        _run_jobs(Fitted(library, warm, shape, few, Path(folder)), case.jobs, {})
         for _ in range(repeats):
             model = contenders.make(name, shape, split.is_regression).set_params(random_state=seed, **overrides)
             costs["fit"].append(_cost(partial(contenders.fit, model, split, shape)))
-            for job, cost in _run_jobs(Fitted(library, model, shape, split, Path(folder)), case.jobs).items():
+            for job, cost in _run_jobs(Fitted(library, model, shape, split, Path(folder)), case.jobs, refusals).items():
                 costs[job].append(cost)
-            if sum(cost.seconds for own in costs.values() for cost in own) > ENOUGH_SECONDS:
-                break
     predicted = contenders.predict(model, split)
     parts = [predicted, *(getattr(model.trees_, field) for field in ARRAYS if library == "gputrees")]
     fingerprint = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
     best = {job: Cost(*map(min, zip(*own, strict=True))) for job, own in costs.items()}
-    return Result(best, contenders.held_out_error(predicted, split, shape), len(pickle.dumps(model)), fingerprint)
+    return Result(
+        best, contenders.held_out_error(predicted, split, shape), len(pickle.dumps(model)), fingerprint, refusals
+    )

@@ -14,6 +14,7 @@ class Entry(NamedTuple):
     job: str
     costs: dict[str, Cost]  # to each library
     errors: dict[str, float]  # held-out, of a fit
+    refusals: dict[str, str]  # why a peer gave no figure
 
     @property
     def peers(self) -> list[str]:
@@ -31,9 +32,10 @@ def _mebibytes(size: float) -> str:
 def _row(entry: Entry) -> list[str]:
     ours, (fastest, *others) = entry.costs["gputrees"], entry.peers
     error = f"{entry.errors['gputrees'] / entry.errors[fastest] - 1:+.1%}" if entry.errors else ""
+    failed = [f"{name.partition('-')[0]} failed" for name in entry.refusals]
     return [
         *(entry.model, entry.case, entry.job, f"{ours.seconds:.3g}", f"**{entry.ratio(fastest):.2f}**", fastest),
-        ", ".join(f"{peer} {entry.ratio(peer):.1f}" for peer in others),
+        ", ".join([*(f"{peer} {entry.ratio(peer):.1f}" for peer in others), *failed]),
         *(error, _mebibytes(ours.peak_bytes), _mebibytes(min(entry.costs[peer].peak_bytes for peer in entry.peers))),
     ]
 

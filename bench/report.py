@@ -26,12 +26,13 @@ def describe(case: Case) -> str:
 
 def in_memory(case: Case, repeats: int, seed: int) -> Iterator[Entry]:
     names = [name for name in contenders.installed(case.shape.model) if name.endswith("cpu")]
-    measured = measure_all(names, case, repeats, seed)[0]
+    measured, refusals = measure_all(names, case, repeats, seed)
     results = {name.partition("-")[0]: result for name, result in measured.items()}
     for job in results["gputrees"].costs:
         costs = {library: result.costs[job] for library, result in results.items() if job in result.costs}
         errors = {library: result.error for library, result in results.items() if job == "fit"}
-        yield Entry(case.shape.model, describe(case), job, costs, errors)
+        refused = refusals | {name: own.refusals[job] for name, own in measured.items() if job in own.refusals}
+        yield Entry(case.shape.model, describe(case), job, costs, errors, refused)
     if results["gputrees"].costs["fit"].seconds < 1:
         alone = measure("gputrees-cpu", case, 1, seed, n_jobs=1)
         assert alone.fingerprint == results["gputrees"].fingerprint, f"One thread gives another model: {case}"
@@ -39,14 +40,14 @@ def in_memory(case: Case, repeats: int, seed: int) -> Iterator[Entry]:
 
 def in_other_processes() -> Iterator[Entry]:
     for job, costs in command.on_csv(CSV_ROWS).items():
-        yield Entry("GradientBoosting", f"the command, on a CSV of {CSV_ROWS} rows", job, costs, {})
+        yield Entry("GradientBoosting", f"the command, on a CSV of {CSV_ROWS} rows", job, costs, {}, {})
     for model in ("GradientBoosting", "RandomForest"):
         for job, costs in command.from_start(model).items():
-            yield Entry(model, "1000x10", job, costs, {})
+            yield Entry(model, "1000x10", job, costs, {}, {})
     spread = large.on_dask(tables.load(DASK_TABLE), cases.BOOSTING, 2)
     costs = {library: Cost(seconds, math.nan) for library, (seconds, _) in spread.items()}
     errors = {library: error for library, (_, error) in spread.items()}
-    yield Entry("GradientBoosting", f"{DASK_TABLE}, on two Dask workers", "fit", costs, errors)
+    yield Entry("GradientBoosting", f"{DASK_TABLE}, on two Dask workers", "fit", costs, errors, {})
 
 
 def run(options: Any) -> Iterator[Entry]:
@@ -61,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--drawn", type=int, default=9, help="how many shapes to draw")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--match", default="", help="run only the cases whose model and description contain this")
     parser.add_argument("--output", type=Path, default=Path("bench/results"))
     parser.add_argument("--redraw", action="store_true", help="time nothing, and use the figures in the output folder")
@@ -71,12 +72,13 @@ def main() -> None:
     if not options.redraw:
         names = [name for model in contenders.MODELS for name in contenders.installed(model)]
         setting = f"{os.cpu_count()} {platform.machine()} cores; {versions(names)}; seed {options.seed}"
+        setting += f"; best of {options.repeats}"
         with figures.open("w", buffering=1) as file:
             print(json.dumps(setting), file=file)
             for entry in run(options):
                 print(json.dumps(entry), file=file)
     setting, *rows = map(json.loads, figures.read_text().splitlines())
-    entries = [Entry(*row[:3], {name: Cost(*cost) for name, cost in row[3].items()}, row[4]) for row in rows]
+    entries = [Entry(*row[:3], {name: Cost(*cost) for name, cost in row[3].items()}, *row[4:]) for row in rows]
     print(table := f"{setting}\n\n{tabulate(entries)}")
     figures.with_suffix(".md").write_text(table + "\n")
     draw(entries, figures.with_suffix(".svg"))

@@ -56,17 +56,26 @@ class Input:
         return library
 
     def cells(self) -> Callable[[int], list[Any]]:
-        """Return what lists a named column's cells as Python objects, which suits a few rows."""
+        """Return what lists a named column's cells as Python objects, which suits a few rows.
+
+        It gives none for a column whose values Python may be unable to hold, such as dates beyond the year 9999.
+        """
         source, names = self.source, self.names or ()
         if isinstance(source, np.ndarray):
             return lambda position: list(source[str(names[position])])
         native = source.to_native()
         if self._library.is_pandas():
-            listed: list[list[Any]] = native.to_numpy(object).T.tolist()
+            try:
+                listed: list[list[Any]] = native.to_numpy(object).T.tolist()
+            except (OverflowError, ValueError, NotImplementedError):
+                return lambda position: []
             return listed.__getitem__
-        if self._library.is_polars():
-            return lambda position: list(native.to_series(position).to_list())
-        return lambda position: list(source.get_column(names[position]).to_list())
+
+        def of_column(position: int) -> list[Any]:
+            series = native.to_series(position) if self._library.is_polars() else source.get_column(names[position])
+            return [] if (dtype := series.dtype).is_temporal() or dtype.is_nested() else list(series.to_list())
+
+        return of_column
 
 
 def as_array(values: Any) -> Array:

@@ -137,7 +137,7 @@ class Schema:
 
     def positions(self, data: Input, reader: str) -> range | list[int]:
         """Return where new input has each fitted column."""
-        if self.names is not None and data.names is not None and self.names != data.names:
+        if self.names is not None and data.names is not None:
             found = {_findable(name): position for position, name in enumerate(data.names)}
             if absent := [name for name in self.names if _findable(name) not in found]:
                 more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""

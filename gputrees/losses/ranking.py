@@ -142,7 +142,7 @@ def pull_rows(
     differ = bits_float(query.scores[0]) != bits_float(query.scores[size - 1])
     for top in range(0 if measure or ideal == 0.0 else min(cutoff, size - 1)):
         units = _pull_against(query, size, top, 1.0 / ideal, differ)
-        pull += float(units) / SUM_SCALE
+        pull += 2.0 * float(units) / SUM_SCALE  # on both rows of each pair
     # Queries of many pairs count for more, but only by the logarithm.
     damping = log(1.0 + pull) / LN2 / pull if pull > 0.0 else 1.0
     ndcg = float(reached) / GAIN_SCALE / ideal if ideal > 0.0 else 1.0

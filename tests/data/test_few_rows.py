@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from gputrees import DecisionTreeRegressor
 from gputrees.data.inputs import read_input
 from gputrees.data.schema import MOST_FEW_ROWS, learn_schema
 from gputrees_backends.cpu.backend import CpuBackend
@@ -33,3 +34,13 @@ def test_a_row_alone_is_read_as_in_a_batch(convert):
 
     np.testing.assert_array_equal(np.concatenate([read(frame[at : at + 1]) for at in range(4)]), read(frame)[:4])
     np.testing.assert_array_equal(read(frame[:4]), read(frame)[:4])
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_dates_that_python_cannot_hold_do_no_harm(convert):
+    last = pd.Series(np.array(["9999-12-31T23:59:59"] * 4, "M8[ms]")).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    frame = pd.DataFrame({"x": np.arange(4.0), "until": last})
+    model = DecisionTreeRegressor().fit(frame, frame["x"])
+    assert model.predict(convert(frame[2:3])).tolist() == [2.0]
+    with pytest.raises(ValueError, match="holds dates, but held numbers"):
+        model.predict(convert(frame.assign(x=last)))

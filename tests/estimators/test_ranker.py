@@ -22,6 +22,12 @@ def test_its_first_step_follows_the_pairs_lambdas(device):
     np.testing.assert_allclose(after - before, 0.1 * expected, rtol=1e-4)
 
 
+def test_a_querys_pull_is_damped_by_its_logarithm():
+    model = GradientBoostingRanker(n_estimators=1).fit([[0], [1]], [0, 1], qid=[0, 0])
+    pull = (1 - 1 / np.log2(3)) / 2  # on each row; its hessian is half that
+    assert model.trees_.weight[0] == pytest.approx(np.log2(1 + 2 * pull) / 2)
+
+
 def test_it_learns_the_order_and_scores_it_as_scikit_learn_does():
     X_new, signal = messy_table(600, seed=1)
     grades, qid = classes_of(signal, 4), np.arange(600) // 30
