@@ -110,10 +110,11 @@ def to_treelite(fitted: Fitted) -> Call:
     }.get(fitted.library)
 
 
-# A job on one row is called over and over, as a server would. Any other is timed at its first call on a new model.
+# A job on one row is called over and over, as a server would. Any other is one call on a new model, in turn.
 ONE_ROW = {"one row": lambda fitted: predict(fitted, 1), "one-row SHAP": lambda fitted: shap_values(fitted, 1)}
 JOBS: dict[str, Callable[[Fitted], Call]] = {
     "predict": predict,
+    "predict again": predict,
     "staged": staged,
     "out-of-bag": out_of_bag,
     "importances": importances,

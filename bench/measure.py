@@ -31,7 +31,7 @@ ONE_ROW_SECONDS = 0.1
 class Case(NamedTuple):
     table: str
     shape: contenders.Shape
-    jobs: tuple[str, ...] = ()  # besides the fit and a prediction
+    jobs: tuple[str, ...] = ()  # besides the fit and two predictions, the first of which lays the trees out
     container: str | None = None  # by default, what the table comes in
 
 
@@ -95,12 +95,12 @@ def _cost(call: Callable[[], Any], repeated: bool = False) -> Cost:
 
 def _run_jobs(fitted: Fitted, jobs: tuple[str, ...], refusals: dict[str, str]) -> dict[str, Cost]:
     costs = {}
-    for job in dict.fromkeys(("predict", *jobs)):
+    for job in dict.fromkeys(("predict", "predict again", *jobs)):
         try:
             if call := JOBS[job](fitted):
                 costs[job] = _cost(call, job in ONE_ROW)
         except Exception as error:
-            if fitted.library == "gputrees" or job == "predict":
+            if fitted.library == "gputrees" or job.startswith("predict"):
                 raise
             refusals[job] = _cause(error)
     return costs
@@ -126,6 +126,7 @@ def _measure(name: str, case: Case, repeats: int, seed: int, overrides: dict[str
     predicted = contenders.predict(model, split)
     parts = [predicted, *(getattr(model.trees_, field) for field in ARRAYS if library == "gputrees")]
     fingerprint = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
+    error = contenders.held_out_error(predicted, split, shape)
     best = {job: Cost(*map(min, zip(*own, strict=True))) for job, own in costs.items()}
     return Result(
         best, contenders.held_out_error(predicted, split, shape), len(pickle.dumps(model)), fingerprint, refusals
