@@ -128,6 +128,4 @@ def _measure(name: str, case: Case, repeats: int, seed: int, overrides: dict[str
     fingerprint = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
     error = contenders.held_out_error(predicted, split, shape)
     best = {job: Cost(*map(min, zip(*own, strict=True))) for job, own in costs.items()}
-    return Result(
-        best, contenders.held_out_error(predicted, split, shape), len(pickle.dumps(model)), fingerprint, refusals
-    )
+    return Result(best, error, len(pickle.dumps(model)), fingerprint, refusals)
