@@ -36,6 +36,7 @@ class Residuals(NamedTuple):
     values: Ints  # the bits of floats
     units: Ints
     row_count: int
+    weighted: bool  # otherwise `units` never change
 
 
 def list_residual(
@@ -52,7 +53,8 @@ def list_residual(
     if position < nodes[output, END]:
         row = unsigned_at(rows, position, 4)
         out.values[position] = float_bits(targets[0 if shared else output, row] - scores[output, row])
-        out.units[position] = units[row]
+        if out.weighted:
+            out.units[position] = units[row]
 
 
 def list_distance(
@@ -61,7 +63,8 @@ def list_distance(
     output = position // out.row_count
     row = position - output * out.row_count
     out.values[position] = float_bits(abs(targets[0 if shared else output, row] - scores[output, row]))
-    out.units[position] = units[row]
+    if out.weighted:
+        out.units[position] = units[row]
 
 
 def mass_of(units: Ints, size: int) -> int:
@@ -162,12 +165,12 @@ class LineSearch:
         self.backend, self.levels, self.rules = backend, backend.receive(np.array(levels)), backend.receive(rules)
         self.is_monotonic = bool(rules[RULE_FIELDS:][: rules[FEATURE_COUNT]].any())
         self.share = share
-        self.units = backend.receive(
-            held(share, whole_units(np.ones(row_count) if weights is None else weights, WEIGHT_BITS))
-        )
+        whole = whole_units(np.ones(row_count) if weights is None else weights, WEIGHT_BITS)
+        self.units = backend.receive(held(share, whole))
         row_count = self.units.shape[0]
         values, units = (xp.empty(len(levels) * row_count, dtype=xp.int64, device=device) for _ in range(2))
-        self.residuals = Residuals(values, units, row_count)
+        units[...] = int(whole[0])
+        self.residuals = Residuals(values, units, row_count, weights is not None)
         self.reaches = xp.zeros(len(levels), dtype=xp.float64, device=device)
         self.scratch = xp.empty((backend.wide_teams, 1), dtype=xp.int64, device=device)
 
