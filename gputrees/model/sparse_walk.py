@@ -109,13 +109,12 @@ def add_trees(backend: Backend, routing: Routing, walk: Walk, codes: Array, scor
         return
 
     def words(count: int) -> Array:
-        return xp.zeros(count, dtype=xp.int64, device=backend.device)
+        return xp.empty(count, dtype=xp.int64, device=backend.device)
 
-    counts, trace = words(feature_count + 1), variant(trace_spine, swap)
+    counts, trace = xp.zeros(feature_count + 1, dtype=xp.int64, device=backend.device), variant(trace_spine, swap)
     nodes = walk.steps.shape[0]
-    onward = xp.empty(nodes, dtype=xp.int64, device=backend.device)
-    spines = Spines(words(trees), counts, words(min(trees * walk.depth, nodes)), onward)
-    backend.each(variant(follow_zero, swap), nodes, walker, onward, cost=3)
+    spines = Spines(words(trees), counts, words(min(trees * walk.depth, nodes)), words(nodes))
+    backend.each(variant(follow_zero, swap), nodes, walker, spines.onward, cost=3)
     backend.each(trace, trees, walker, spines, False, cost=10 * walk.depth)
     spines = spines._replace(ends=xp.cumulative_sum(counts) - counts)
     backend.each(trace, trees, walker, spines, True, cost=10 * walk.depth)

@@ -137,7 +137,7 @@ STEPS = {
     "a quantile's round": (lambda n: boosted(n, loss="quantile"), 41, 3),
     "a round of vectors": (lambda n: boosted(n, np.column_stack([SIGNAL, -SIGNAL]), vector_leaves=True), 54, 18),
     "a validated round": (lambda n: boosted(n, early_stopping=True), 37, 5),
-    "a sparse round": (lambda n: boosted(n, X=THIN, min_samples_leaf=2), 42, 3),
+    "a sparse round": (lambda n: boosted(n, X=THIN, min_samples_leaf=2), 41, 3),
     "a ranker's round": (
         lambda n: GradientBoostingRanker(n_estimators=n, max_depth=3, **ON_GPU).fit(
             TABLE, LABELS, qid=np.arange(len(TABLE)) // 20
