@@ -78,6 +78,7 @@ class Routing(NamedTuple):
     goes_right: Callable[[int, int, int, Ints], bool]  # (bound, link, the row's code, sets)
     irregular: Callable[[int], bool]  # (link)
     # A step that is not irregular goes right when code - shift, wrapped to unsigned, is above bound - shift.
+    # An irregular step sends an 8-bit code left when that bit is set in the words from sets[bound] on.
     shift_of: Callable[[int], int]  # (link)
 
 

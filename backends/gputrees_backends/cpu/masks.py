@@ -10,6 +10,8 @@ from gputrees_backends.cpu.intrinsics import WORD, Definition, _intrinsic
 from gputrees_backends.cpu.packs import LONG, _repeat
 
 DEALT = 16  # rows that `deal_vector` takes
+LOOKED_UP = 32  # codes that `mark_absent` takes, and bytes in its set
+BYTE = ir.IntType(8)
 
 
 def _load(builder: Any, base: Any, count: int, kind: Any) -> Any:
@@ -47,12 +49,36 @@ def lowest_bit(typing: Any, bits: Any) -> Definition:
     return types.int64(types.int64), lambda _, builder, __, given: builder.cttz(given[0], cgutils.false_bit)
 
 
+def _shuffled(builder: Any, table: Any, places: Any) -> Any:
+    """LLVM knows this pattern as one shuffle of bytes, on the processors that have it."""
+    result = ir.Constant(places.type, None)
+    for lane in map(WORD, range(places.type.count)):
+        element = builder.extract_element(table, builder.extract_element(places, lane))
+        result = builder.insert_element(result, element, lane)
+    return result
+
+
+@_intrinsic
+def mark_absent(typing: Any, members: Any, codes: Any, marks: Any) -> Definition:
+    """Write a byte for each of LOOKED_UP 8-bit codes: 1 if its bit among the `members` is clear, else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        table, own = (_load(builder, base, LOOKED_UP, BYTE) for base in given[:2])
+        lanes = own.type
+        held = _shuffled(builder, table, builder.lshr(own, lanes(3)))
+        bits = _shuffled(builder, lanes([1 << lane % 8 for lane in range(LOOKED_UP)]), builder.and_(own, lanes(7)))
+        absent = builder.icmp_signed("==", builder.and_(held, bits), lanes(0))
+        builder.store(builder.zext(absent, lanes), builder.bitcast(given[2], lanes.as_pointer()), align=1)
+
+    return types.void(members, codes, marks), generate
+
+
 @_intrinsic
 def deal_vector(typing: Any, rows: Any, sides: Any, lefts: Any, rights: Any) -> Definition:
     """Write each of DEALT rows to its side, with padding, and return how many went right. It needs AVX-512."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        numbers, flags = _load(builder, given[0], DEALT, WORD), _load(builder, given[1], DEALT, ir.IntType(8))
+        numbers, flags = _load(builder, given[0], DEALT, WORD), _load(builder, given[1], DEALT, BYTE)
         right = builder.icmp_signed("!=", flags, flags.type(0))
         kind = ir.FunctionType(numbers.type, [numbers.type, numbers.type, right.type])
         compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32")

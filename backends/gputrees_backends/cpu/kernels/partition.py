@@ -4,6 +4,7 @@ import numpy as np
 
 from gputrees_backends.cpu.intrinsics import fetch_add, on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT, Pointer
+from gputrees_backends.cpu.kernels.sets import mark_outsiders
 from gputrees_backends.cpu.kernels.tasks import TILE, claim
 from gputrees_backends.cpu.masks import DEALT, deal_vector
 from gputrees_backends.cpu.packs import HAS_AVX512
@@ -51,7 +52,11 @@ def partition(
                 continue
             bound, link, source = node[BOUND], node[LINK], pointer(rows, start)
             codes = pointer(by_column, formula_feature_of(link) * feature_step)
-            if formula_irregular(link):  # the same call under each test gets a loop of its own
+            if formula_irregular(link) and by_column.itemsize == 1:
+                for position in range(size):
+                    sides[position] = codes[np.int64(source[position]) * row_step]
+                mark_outsiders(sets, bound, sides, size)
+            elif formula_irregular(link):  # the same call under each test gets a loop of its own
                 _take_sides(source, size, codes, row_step, bound, link, members, sides)
             else:
                 _take_sides(source, size, codes, row_step, bound, link, members, sides)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputrees_backends.cpu.intrinsics import on_stack, pointer, prefetch
 from gputrees_backends.cpu.kernels import SLOT, Pointer
+from gputrees_backends.cpu.kernels.sets import mark_outsiders
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
 from gputrees_backends.cpu.masks import bit_count, lowest_bit, those_equal
 from gputrees_backends.formulas import apart
@@ -51,7 +52,7 @@ def add_trees(
                 size, first_codes = min(ROWS, stop - start), pointer(codes, start * row_step)
                 totals = pointer(scores, output * score_step + start)
                 swept[0], most = roots[tree], MOST_SWEPT if may_sweep and size >= LEAST_SWEEP_ROWS else 1
-                leaves = _sweep(step, first_codes, feature_step, size, narrow, members, most, swept, places)
+                leaves = _sweep(step, first_codes, feature_step, size, narrow, sets, most, swept, places)
                 for place in range(leaves):
                     swept_values[place] = leaf_values[swept[place]]
                 for row in range(size if leaves else 0):
@@ -70,7 +71,7 @@ def _sweep(
     feature_step: int,
     size: int,
     narrow: Any,
-    members: Pointer,
+    sets: Array,
     most: int,
     swept: Pointer,
     places: Pointer,
@@ -80,6 +81,7 @@ def _sweep(
     Leaves each row at the node swept[places[row]]. Returns the length of `swept` if all rows are at leaves, else 0.
     """
     listed, padded = on_stack(np.int64, LISTED), size if most == 1 else pieces(size, 64) * 64
+    members, sides = pointer(sets, 0), on_stack(np.uint8, ROWS)
     for row in range(padded):
         places[row] = 0 if row < size else MOST_SWEPT
     place, count, complete = 0, 1, True
@@ -92,7 +94,13 @@ def _sweep(
             column = pointer(codes, formula_feature_of(link) * feature_step)
             # Every operand is cast down, or the lanes would be 64 bits wide.
             here, onward = np.uint8(place), np.uint8(count - place)
-            if formula_irregular(link):
+            if formula_irregular(link) and narrow(256) == 0:
+                for row in range(size):
+                    sides[row] = column[row]
+                mark_outsiders(sets, bound, sides, size)
+                for row in range(size):
+                    places[row] += np.uint8(onward + sides[row]) if places[row] == here else np.uint8(0)
+            elif formula_irregular(link):
                 for at in range(_list_rows(places, padded, here, listed)):
                     places[listed[at]] = count + formula_goes_right(bound, link, np.int64(column[listed[at]]), members)
             else:
