@@ -65,6 +65,7 @@ def write_table(path: Path, rows: int) -> None:
 def run(words: list[str | Path], **environment: str) -> Cost:
     """A child's peak starts from its parent's, so the command is run by a small process."""
     launcher = [sys.executable, "-S", "-c", LAUNCHER, *words]
+    environment |= {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode, and so should a checkout
     printed = subprocess.run(launcher, env=os.environ | environment, capture_output=True, check=True).stdout
     return Cost(*map(float, printed.split()))
 

@@ -58,11 +58,13 @@ def bind(entry: Formula, slots: Mapping[str, Formula], kernel: Formula | None = 
 
 
 def _bind(entry: Formula, slots: Mapping[str, Formula], kernel: Formula | None) -> Any:
-    for formula in slots.values():
-        translate(formula)  # refuses what a GPU would compute differently
+    def check() -> None:
+        for formula in slots.values():
+            translate(formula)  # refuses what a GPU would compute differently
+
     copy, digest = _rebuild(entry, {"kernel": kernel} | {f"formula_{slot}": formula for slot, formula in slots.items()})
     copy.__qualname__ = f"{(kernel or entry).__name__}_{digest}"
-    return compiled(copy, OPTIONS)
+    return compiled(copy, OPTIONS, check)
 
 
 @cache

@@ -17,6 +17,7 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 from gputrees_backends import kernel_cache
 from gputrees_backends.notices import announce_compiling
@@ -42,16 +43,17 @@ def _described(kind: Any) -> Any:
 class _DiskCache(NullCache):  # type: ignore[misc]
     """Numba's own runs damaged code, fails on a full disk, and can mix up what two processes write at once."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, check: Callable[[], None]) -> None:
+        self._name, self._check = name, check
 
     def _key(self, signature: Any, context: Any) -> str:
         return kernel_cache.key_of(self._name, *map(_described, signature), context.codegen().magic_tuple(), VERSIONS)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs; Numba's own cache also imports the whole compiler
         if kept := kernel_cache.find(self._key(signature, context)):
             return CompileResult._rebuild(context, *pickle.loads(kept.content))
+        self._check()
         announce_compiling("CPU")
         return None
 
@@ -79,10 +81,13 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         return undisturbed(super().compile, signature)
 
 
-def compiled(function: Formula, options: dict[str, Any]) -> Any:
-    """Return `function`, to be compiled or loaded at its first call. Its name must hash all that it reaches."""
+def compiled(function: Formula, options: dict[str, Any], check: Callable[[], None]) -> Any:
+    """Return `function`, to be checked and compiled, or loaded, at its first call.
+
+    Its name must hash all that it reaches.
+    """
     kernel = _Kernel(function, locals={}, targetoptions=options | {"nopython": True, "nogil": True})
-    kernel._cache = _DiskCache(function.__qualname__)
+    kernel._cache = _DiskCache(function.__qualname__, check)
     return kernel
 
 
