@@ -29,7 +29,7 @@ END = 9
 VALUE = 10
 MASS = 11
 OPEN = 12  # whether to look for a split
-SOURCE = 13  # BUILD, SKIP, or the slot of the parent's histogram, from which the sibling's is subtracted
+SOURCE = 13  # BUILD, SKIP, ROWS_ALONE, or the slot of the parent's histogram, from which to subtract the sibling's
 BOUND = 14  # BOUND and LINK are the node's step (see protocol.Routing)
 LINK = 15
 NODE_FIELDS = 22  # the fields after LINK are the algorithms' own
@@ -37,6 +37,7 @@ NODE_FIELDS = 22  # the fields after LINK are the algorithms' own
 NO_MISSING = -1
 BUILD = -1
 SKIP = -2
+ROWS_ALONE = -3  # it has so few that it is searched without a histogram
 
 # The tally table: a row for each tree of a batch, describing its rows' statistics.
 VALUE_PEAK = 0  # the largest magnitudes

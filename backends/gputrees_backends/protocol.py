@@ -201,11 +201,15 @@ class Backend(Protocol):
     def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
         """Set histograms[i], of shape (cells, 2), to the sums over nodes[i]'s rows, where SOURCE is BUILD."""
 
+    def most_rows_alone(self, bins: Bins) -> int:
+        """Return the size up to which a node's SOURCE should be ROWS_ALONE. It may be zero."""
+
     def find_splits(
         self,
         criterion: Criterion,
         bins: Bins,
         batch: Batch,
+        rows: Array,
         nodes: Array,
         sets: Array,
         histograms: Array,

@@ -172,12 +172,26 @@ def place_edges(
     meet()
 
 
+def code_of(value: float, below: int, column: Ints, edges: Floats) -> int:
+    return int(value) if column[CATEGORICAL] != 0 else (below + 1) * int(value == value)
+
+
 def find_bin(value: float, below: int, column: Ints, edges: Floats) -> int:
-    if column[CATEGORICAL] != 0:
-        return int(value)
+    """The same, for a fit, which must learn of stray values."""
     if column[EXACT] != 0 and (edges[below] != value) & (value == value):
         column[STRAY] = 1
-    return (below + 1) * int(value == value)
+    return code_of(value, below, column, edges)
+
+
+def search_bin(value: float, column: Ints, edges: Floats) -> int:
+    """Bin one value by itself. `edges` are those of all the features."""
+    own_edges = past(edges, column[FIRST_EDGE])
+    below = 0
+    span = column[BIN_COUNT] - 1
+    while span > 1:
+        below += (span >> 1) * int(own_edges[below + (span >> 1) - 1] < value)
+        span -= span >> 1
+    return find_bin(value, below, column, own_edges)
 
 
 def encode_entry(
@@ -185,17 +199,12 @@ def encode_entry(
 ) -> None:
     """Give one entry of a sparse table its order key, or its bin."""
     column = columns[features[at]]
-    own_edges = past(edges, column[FIRST_EDGE])
-    below = 0
-    span = 0 if keyed else column[BIN_COUNT] - 1
-    while span > 1:
-        below += (span >> 1) * int(own_edges[below + (span >> 1) - 1] < values[at])
-        span -= span >> 1
-    code = sort_key(values[at], below, column, own_edges)
+    code = sort_key(values[at], 0, column, edges)
     if not keyed:
-        code = find_bin(values[at], below, column, own_edges)
+        code = search_bin(values[at], column, edges)
     codes[at] = code
 
 
 SORT_KEYS = Encoder(sort_key)
 BIN_CODES = Encoder(find_bin)
+MODEL_CODES = Encoder(code_of)

@@ -7,6 +7,7 @@ from gputrees.data.edges import SORT_KEYS
 from gputrees.data.tables import Coding, Table
 from gputrees.model.predictor import NO_VOTES, Predictor
 from gputrees.model.sparse_walk import add_trees
+from gputrees.model.used_columns import narrowed
 from gputrees.model.votes import add_votes
 from gputrees_backends.protocol import Array, Backend, HostArray, Walk
 
@@ -61,6 +62,7 @@ def add_leaves(backend: Backend, predictor: Predictor, table: Table, scores: Arr
 
     Tree t adds to output t % outputs, unless its leaves vote.
     """
+    predictor, table = narrowed(predictor, table)
     walk, votes = walk_on(backend, predictor.walk), backend.receive(predictor.votes)
     scores = row_major(backend, scores.T) if predictor.has_votes else scores
     for rows, codes in coded_blocks(backend, predictor, table):

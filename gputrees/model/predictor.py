@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputrees.data.edges import BIN_CODES, SORT_KEYS
+from gputrees.data.edges import MODEL_CODES, SORT_KEYS
 from gputrees.model.ranks import Ranked, rank_thresholds
 from gputrees.model.routing import BY_KEY, BY_SET, MISSING_RIGHT, pack_link, routing_for
 from gputrees.model.trees import UNSIGNED_LEAF, Trees, starts_of
@@ -54,7 +54,7 @@ def prepare(trees: Trees, category_counts: HostArray, n_jobs: int | None) -> Pre
             columns, edges = _binned_columns(ranked, trees.feature[by_set], category_counts)
             code_type = np.min_scalar_type(columns[:, layout.BIN_COUNT].max() - 1).name
             walking = routing_for(len(sets) > 0), *_walk(host, trees, steps, sets)
-            return Predictor(BIN_CODES, columns, edges, code_type, *walking)
+            return Predictor(MODEL_CODES, columns, edges, code_type, *walking)
     return prepare_keyed(trees, category_counts, n_jobs)
 
 

@@ -1,12 +1,13 @@
-"""Formulas that bisect. For a weighted quantile, a range of keys that holds it is halved, and snapped to values."""
+"""Formulas that bisect. For a weighted quantile, a range of keys that holds it is narrowed, and snapped to values."""
 
 from typing import NamedTuple
 
-from gputrees.numerics.elementary import INFINITY, from_order_key, order_key
+from gputrees.numerics.elementary import INFINITY, NAN, from_order_key, order_key
 from gputrees_backends.formulas import Ints, apart, bits_float
 from gputrees_backends.formulas.team import LANE, LANES, team_max, team_sum
 
 LEAST_REACH = 1e-200  # stands in for a quantile of sizes that is zero, within which no row would have a gradient
+MOST_GUESSES = 16
 
 
 class Probe(NamedTuple):
@@ -27,8 +28,11 @@ def count_below(keys: Ints, count: int, key: int) -> int:
     return low
 
 
-def probe(values: Ints, units: Ints, size: int, low: int, high: int) -> Probe:
-    middle = (low >> 1) + (high >> 1) + (low & high & 1)
+def halfway(low: int, high: int) -> int:
+    return (low >> 1) + (high >> 1) + (low & high & 1)
+
+
+def probe(values: Ints, units: Ints, size: int, low: int, middle: int, high: int) -> Probe:
     weight = 0
     below = low
     above = high
@@ -52,8 +56,21 @@ def weighted_quantile(values: Ints, units: Ints, size: int, twice_below: int) ->
     """
     low = order_key(-INFINITY)
     high = order_key(INFINITY)
+    turn = 0
+    guess = NAN
+    last_value = NAN
+    last_excess = NAN
     while low < high:
-        seen = probe(values, units, size, low, high)
+        # Any key of the range gives the same result. The secant of the last two probes gets there sooner.
+        is_likely = from_order_key(low) <= guess and guess < from_order_key(high) and turn < MOST_GUESSES
+        middle = order_key(guess) if is_likely else halfway(low, high)
+        seen = probe(values, units, size, low, middle, high)
+        excess = float(2 * seen.weight - twice_below)
+        value = from_order_key(middle)
+        guess = value - excess * (value - last_value) / (excess - last_excess) if excess != last_excess else NAN
+        last_value = value
+        last_excess = excess
+        turn += 1
         if 2 * seen.weight >= twice_below:
             high = team_max(seen.below)
         if 2 * seen.weight <= twice_below:

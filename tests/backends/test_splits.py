@@ -109,21 +109,25 @@ def test_histograms_equal_the_oracles_and_skipped_nodes_are_untouched(backend, c
         np.testing.assert_array_equal(sums[index], 77 if index == 1 else np.concatenate(level.naive_sums(node)))
 
 
-@given(case=cases, subtract=st.booleans())
-@example(case=LARGE, subtract=True)
-@example(case=WIDE, subtract=False)
-def test_splits_equal_the_oracles(backend, case, subtract):
+@given(case=cases, subtract=st.booleans(), from_rows=st.booleans())
+@example(case=LARGE, subtract=True, from_rows=False)
+@example(case=LARGE, subtract=True, from_rows=True)
+@example(case=WIDE, subtract=False, from_rows=True)
+def test_splits_equal_the_oracles(backend, case, subtract, from_rows):
     level = Level(backend, case)
     naive = [level.naive_sums(node) for node in level.nodes]
     flat = np.array([np.concatenate(sums) for sums in naive])
     if subtract:
         for pair in range(len(naive) // 2):
             level.nodes[2 * pair + pair % 2, layout.SOURCE] = pair
+    alone = level.nodes[:, layout.END] - level.nodes[:, layout.START] <= 500
+    alone &= from_rows and backend.most_rows_alone(level.bins) > 0
+    level.nodes[alone, layout.SOURCE] = layout.ROWS_ALONE
     nodes, sets = backend.receive(level.nodes.copy()), backend.receive(np.full((len(naive), 10), -1))
     sums, parents = level.build(nodes), backend.receive(flat[::2] + flat[1::2])
-    backend.find_splits(PLAIN, level.bins, level.batch, nodes, sets, sums, parents)
+    backend.find_splits(PLAIN, level.bins, level.batch, backend.receive(level.rows), nodes, sets, sums, parents)
 
-    np.testing.assert_array_equal(backend.download(sums), flat)
+    np.testing.assert_array_equal(backend.download(sums)[~alone], flat[~alone])
     for node, members, bins in zip(backend.download(nodes), backend.download(sets), naive, strict=True):
         context = PLAIN.prepare(node.tolist(), 0, level.scales[node[layout.TREE]].tolist(), level.rules.tolist())
         split = oracles.best_split(PLAIN, context, bins, level.categorical, range(len(bins)))

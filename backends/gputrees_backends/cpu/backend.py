@@ -36,6 +36,8 @@ from gputrees_backends.protocol import (
 UNIT_WEIGHTS = np.ones(tasks.TILE)
 TASKS_PER_THREAD = 64
 LONGEST_RUN = 1 << 14
+CACHED_CODES = 1 << 23
+NO_CODES = np.empty((0, 0), np.uint8)
 
 
 @cache
@@ -53,6 +55,12 @@ def _strided(table: Array, *, writeable: bool = False) -> tuple[Array, int, int]
     first = table[0, :1]
     first.flags.writeable = writeable
     return first, table.strides[0] // table.itemsize, table.strides[1] // table.itemsize
+
+
+def _cached_codes(bins: Bins) -> Array:
+    """A node is searched from its rows only in a table that stays in the cache, and of one type, to compile once."""
+    codes = bins.by_column
+    return codes if codes.itemsize == 1 and codes.size <= CACHED_CODES and codes.flags.c_contiguous else NO_CODES
 
 
 class CpuBackend:
@@ -77,7 +85,7 @@ class CpuBackend:
         return host_memory()
 
     def _run(self, kernel: Any, work: float, *arguments: Any) -> None:
-        threads.run(kernel, threads.threads_for(work, self.threads), *arguments, work=work)
+        threads.run(kernel, threads.threads_for(work, self.threads), arguments, work)
 
     def activate(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -100,7 +108,7 @@ class CpuBackend:
     ) -> None:
         teams = max(1, min(self.threads, len(scratch), count))
         span = 1 if wide else 1 + count // (TASKS_PER_THREAD * teams)
-        threads.run(_compiled_each(tasks.each_team, formula), teams, count, span, scratch, arguments, work=work)
+        threads.run(_compiled_each(tasks.each_team, formula), teams, (count, span, scratch, arguments), work)
 
     def untyped(self, array: Array) -> Array:
         return array.reshape(-1).view(np.uint8)
@@ -156,13 +164,19 @@ class CpuBackend:
             self._buffers = np.zeros((self.threads, words + 16), np.int64)  # no two threads share a cache line
         states = np.zeros((len(nodes), groups), np.int64)
         arguments = (*bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states)
-        self._run(_compiled(build_histograms), work, threads.threads_for(work, self.threads), *arguments)
+        count = threads.threads_for(work, self.threads)
+        threads.run(_compiled(build_histograms), count, (count, *arguments), work)
+
+    def most_rows_alone(self, bins: Bins) -> int:
+        """As many as a feature has bins."""
+        return 0 if _cached_codes(bins) is NO_CODES else bins.cell_count // len(bins.columns)
 
     def find_splits(
         self,
         criterion: Criterion,
         bins: Bins,
         batch: Batch,
+        rows: Array,
         nodes: Array,
         sets: Array,
         histograms: Array,
@@ -172,8 +186,9 @@ class CpuBackend:
         wanted = tasks.pieces(splits.TASKS_PER_THREAD * threads.threads_for(work, self.threads), (len(nodes) + 1) // 2)
         candidates = np.empty((len(nodes), min(wanted, len(bins.columns)), layout.FEATURE + 1), np.int64)
         finished = np.zeros(len(nodes), np.int64)
-        arguments = (bins.columns, batch.scales, batch.rules, nodes, sets, histograms, parents, candidates, finished)
-        self._run(_compiled(splits.find_splits, criterion), work, *arguments)
+        table = bins.columns, _cached_codes(bins), batch.statistics, batch.scales, batch.rules
+        level = rows, nodes, sets, histograms, parents, candidates, finished
+        self._run(_compiled(splits.find_splits, criterion), work, *table, *level)
 
     def partition(self, routing: Routing, bins: Bins, fork: Fork, sets: Array, rows: Array, target: Array) -> None:
         kernel = _compiled(partition, routing)

@@ -43,6 +43,8 @@ class Team:
         self.lock = Lock()  # so that no helper ends between being counted and being woken
 
     def wake(self, helpers: int) -> None:
+        if not self.sleepers and self.size >= helpers:
+            return  # should one be just falling asleep, the others do its share
         with self.lock:
             while self.size < helpers:
                 Thread(target=self._serve, args=(_assist(),), name="gputrees", daemon=True).start()
@@ -93,7 +95,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 def threads_for(work: float, limit: int) -> int:
     """Return how many threads, up to `limit`, suit about `work` nanoseconds."""
-    return max(1, min(limit, int(work // WORK_PER_THREAD)))
+    return limit if work >= limit * WORK_PER_THREAD else int(work // WORK_PER_THREAD) or 1
 
 
 def for_team(kernel: Formula, slots: Mapping[str, Formula]) -> Any:
@@ -101,7 +103,7 @@ def for_team(kernel: Formula, slots: Mapping[str, Formula]) -> Any:
     return bind(lead, slots, kernel)
 
 
-def run(kernel: Any, threads: int, *arguments: Any, work: float = 0) -> None:
+def run(kernel: Any, threads: int, arguments: tuple[Any, ...], work: float = 0) -> None:
     """Call `kernel(tasks, *arguments)` on `threads` threads. `tasks` holds their counters.
 
     If about `work` nanoseconds make it long, Ctrl-C returns at once, and the threads stop after their present tasks.
@@ -111,7 +113,8 @@ def run(kernel: Any, threads: int, *arguments: Any, work: float = 0) -> None:
     except IndexError:
         team = Team()
     try:
-        team.wake(threads - 1)
+        if threads > 1:
+            team.wake(threads - 1)
         if work < LONG_WORK * threads:
             kernel(team.board, threads - 1, arguments)
         else:

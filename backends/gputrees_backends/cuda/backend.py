@@ -211,11 +211,15 @@ class CudaBackend:
             ),
         )
 
+    def most_rows_alone(self, bins: Bins) -> int:
+        return 0
+
     def find_splits(
         self,
         criterion: Criterion,
         bins: Bins,
         batch: Batch,
+        rows: Array,
         nodes: Array,
         sets: Array,
         histograms: Array,

@@ -113,9 +113,8 @@ class Trial:
         self._expect("histograms", histograms, sums.reshape(1, -1, 2))
 
         self.sets, lefts = self._zeros(1, 1), np.cumsum(sums, axis=1)
-        backend.find_splits(
-            formulas.CRITERION, self.bins, self.batch, self.root, self.sets, histograms, histograms[:0, ...]
-        )
+        level = self.rows, self.root, self.sets, histograms, histograms[:0, ...]
+        backend.find_splits(formulas.CRITERION, self.bins, self.batch, *level)
         self.feature, self.bound = divmod(int(np.abs(lefts[..., 0]).argmax()), BINS)
         found = backend.download(self.root)[0, [layout.FEATURE, layout.BIN, layout.LEFT_VALUE, layout.LEFT_MASS]]
         self._expect("splits", found, [self.feature, self.bound, *lefts[self.feature, self.bound]])

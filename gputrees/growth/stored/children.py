@@ -21,6 +21,7 @@ from gputrees_backends.layout import (
     NEXT_BIN,
     NO_MISSING,
     OPEN,
+    ROWS_ALONE,
     SKIP,
     SOURCE,
     TREE,
@@ -44,6 +45,7 @@ def write_children(
     may_deepen: bool,
     deal_all: bool,
     stored_parents: int,
+    most_rows_alone: int,
     columns: IntTable,
     edges: Floats,
     sets: IntTable,
@@ -76,6 +78,9 @@ def write_children(
     left_is_larger = int(rows_in(left[MASS], rules) > rows_in(right[MASS], rules))
     slot = split[pair] if split[pair] < stored_parents else -1
     _plan_histograms(nodes[child + left_is_larger], nodes[child + 1 - left_is_larger], slot)
+    for side in range(2):
+        if rows_in(nodes[child + side, MASS], rules) <= most_rows_alone:
+            nodes[child + side, SOURCE] = ROWS_ALONE
 
     if parent[MISSING_LEFT] == NO_MISSING:
         parent[MISSING_LEFT] = left_is_larger

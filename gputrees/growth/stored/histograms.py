@@ -24,6 +24,7 @@ class Histograms:
         cached = 2 * max(1, backend.cached_bytes // (2 * 16 * bins.cell_count))
         self.stride = self.capacity if share else min(self.capacity, cached)
         self.capacity -= self.capacity % self.stride
+        self.most_rows_alone = 0 if share else backend.most_rows_alone(self.bins)
         self.scratch = self._allocate(0)
         self.pools = [self.scratch, self.scratch]  # for even depths, and for odd
 
@@ -66,4 +67,4 @@ class Histograms:
             if self.share is not None:
                 self._reduce(self.share, part, sums)
             own_sets = sets[start : start + part.shape[0], :]
-            self.backend.find_splits(self.criterion, self.bins, batch, part, own_sets, sums, parents)
+            self.backend.find_splits(self.criterion, self.bins, batch, rows, part, own_sets, sums, parents)

@@ -1,6 +1,6 @@
 """Replaces Newton's leaf values with weighted quantiles of the residuals, for losses whose hessian is no guide."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,10 @@ from gputrees_backends.formulas import (
 )
 from gputrees_backends.formulas.team import LANE, LANES, team_max, team_sum
 from gputrees_backends.layout import END, FEATURE, GAIN, LINK, START, TREE
-from gputrees_backends.protocol import Array, Backend, HostArray, Scored
+from gputrees_backends.protocol import Array, Backend, Formula, HostArray, Scored
 
 WEIGHT_BITS = 60
+RUN_ROWS = 8192
 
 
 class Residuals(NamedTuple):
@@ -39,8 +40,22 @@ class Residuals(NamedTuple):
     weighted: bool  # otherwise `units` never change
 
 
-def list_residual(
-    position: int,
+class Run(NamedTuple):
+    """Some of one output's rows, or of its positions in the list of rows."""
+
+    output: int
+    start: int
+    stop: int
+
+
+def _run_of(task: int, row_count: int) -> Run:
+    runs = (row_count + RUN_ROWS - 1) // RUN_ROWS
+    return Run(task // runs, task % runs * RUN_ROWS, min((task % runs + 1) * RUN_ROWS, row_count))
+
+
+def list_residuals(
+    task: int,
+    scratch: Ints,
     rows: Unsigned,
     nodes: IntTable,
     scores: FloatTable,
@@ -49,22 +64,46 @@ def list_residual(
     units: Ints,
     out: Residuals,
 ) -> None:
-    output = position // out.row_count
-    if position < nodes[output, END]:
+    run = _run_of(task, out.row_count)
+    own_scores = past(scores[run.output], 0)
+    own_targets = past(targets[0 if shared else run.output], 0)
+    first = run.output * out.row_count
+    for position in range(first + run.start + LANE, min(first + run.stop, nodes[run.output, END]), LANES):
         row = unsigned_at(rows, position, 4)
-        out.values[position] = float_bits(targets[0 if shared else output, row] - scores[output, row])
+        out.values[position] = float_bits(own_targets[row] - own_scores[row])
         if out.weighted:
             out.units[position] = units[row]
 
 
-def list_distance(
-    position: int, scores: FloatTable, targets: FloatTable, shared: bool, units: Ints, out: Residuals
+def list_distances(
+    task: int, scratch: Ints, scores: FloatTable, targets: FloatTable, shared: bool, units: Ints, out: Residuals
 ) -> None:
-    output = position // out.row_count
-    row = position - output * out.row_count
-    out.values[position] = float_bits(abs(targets[0 if shared else output, row] - scores[output, row]))
-    if out.weighted:
-        out.units[position] = units[row]
+    run = _run_of(task, out.row_count)
+    own_scores = past(scores[run.output], 0)
+    own_targets = past(targets[0 if shared else run.output], 0)
+    for row in range(run.start + LANE, run.stop, LANES):
+        out.values[run.output * out.row_count + row] = float_bits(abs(own_targets[row] - own_scores[row]))
+        if out.weighted:
+            out.units[run.output * out.row_count + row] = units[row]
+
+
+def rescale(
+    task: int,
+    scratch: Ints,
+    scores: FloatTable,
+    targets: FloatTable,
+    shared: bool,
+    row_count: int,
+    sizes: Floats,
+    out: FloatTable,
+) -> None:
+    run = _run_of(task, row_count)
+    own_scores = past(scores[run.output], 0)
+    own_targets = past(targets[0 if shared else run.output], 0)
+    own = past(out[run.output], 0)
+    size = sizes[run.output]
+    for row in range(run.start + LANE, run.stop, LANES):
+        own[row] = (own_scores[row] - own_targets[row]) / size
 
 
 def mass_of(units: Ints, size: int) -> int:
@@ -149,6 +188,10 @@ def settle_tree(
             pass_bounds_down(node, nodes[left], nodes[left + 1], rules[RULE_FIELDS + node[FEATURE]], middle)
 
 
+def _compared(rows: Scored) -> tuple[Array, Array, bool]:
+    return rows.scores, rows.targets, rows.targets.shape[0] == 1
+
+
 class LineSearch:
     """Output k's leaves take the levels[k] quantile."""
 
@@ -172,13 +215,15 @@ class LineSearch:
         units[...] = int(whole[0])
         self.residuals = Residuals(values, units, row_count, weights is not None)
         self.reaches = xp.zeros(len(levels), dtype=xp.float64, device=device)
+        self._zeros = xp.zeros((1, row_count), dtype=xp.float64, device=device)
         self.scratch = xp.empty((backend.wide_teams, 1), dtype=xp.int64, device=device)
 
+    def _each_run(self, formula: Formula, *arguments: Any) -> None:
+        count = self.levels.shape[0] * -(-self.residuals.row_count // RUN_ROWS)
+        self.backend.each_team(formula, count, self.scratch, *arguments, wide=True, work=3 * count * RUN_ROWS)
+
     def _find_sizes(self, rows: Scored, level: float, sizes: Array) -> None:
-        backend, (scores, targets, _) = self.backend, rows
-        backend.each(
-            list_distance, scores.size, scores, targets, targets.shape[0] == 1, self.units, self.residuals, cost=3
-        )
+        self._each_run(list_distances, *_compared(rows), self.units, self.residuals)
         self._find_reaches(level, sizes)
 
     def _find_reaches(self, level: float, sizes: Array) -> None:
@@ -199,14 +244,13 @@ class LineSearch:
         """Return rows whose residuals are in units of that quantile of their sizes."""
         xp = self.backend.xp
         self._find_sizes(rows, level, sizes := xp.empty_like(self.reaches))
-        scores = (rows.scores - rows.targets) / sizes[:, None]
-        return Scored(scores, xp.zeros_like(rows.targets), rows.weights)
+        self._each_run(rescale, *_compared(rows), self.residuals.row_count, sizes, scores := xp.empty_like(rows.scores))
+        return Scored(scores, self._zeros, rows.weights)
 
     def refit(self, grown: Round, numbers: Array, rows: Scored, longest_step: float, shrinkage: float) -> None:
         """`numbers` lists the rows of every node."""
         backend, nodes, values, count = self.backend, grown.nodes, grown.walk.values, grown.nodes.shape[0]
-        listing = backend.untyped(numbers), nodes, rows.scores, rows.targets, rows.targets.shape[0] == 1, self.units
-        backend.each(list_residual, rows.scores.size, *listing, self.residuals, cost=5)
+        self._each_run(list_residuals, backend.untyped(numbers), nodes, *_compared(rows), self.units, self.residuals)
         self._search_nodes(nodes, values)
         backend.each(
             settle_tree, rows.scores.shape[0], nodes, count, self.rules, longest_step, shrinkage, values, cost=count

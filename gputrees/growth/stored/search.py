@@ -131,7 +131,16 @@ class StoredSearch:
         self.backend.each(
             write_children,
             split.shape[0],
-            *(nodes, start, split, stop, may_deepen, self.keeps_rows, self.finder.capacity),
+            *(
+                nodes,
+                start,
+                split,
+                stop,
+                may_deepen,
+                self.keeps_rows,
+                self.finder.capacity,
+                self.finder.most_rows_alone,
+            ),
             *(self.table.bins.columns, self.table.edges, self.sets, self.sets.shape[1]),
             *(self.batch.scales, self.batch.rules),
             cost=60,

@@ -11,7 +11,18 @@ from gputrees.growth.sampling import considers, rows_in
 from gputrees.growth.stored import newton
 from gputrees.model.routing import above_bound, child_of, feature_of, pack_link
 from gputrees.numerics.quantiles import count_below
-from gputrees_backends.formulas import FloatTable, Ints, IntTable, Unsigned, float_bits, past, set_unsigned, unsigned_at
+from gputrees_backends.formulas import (
+    Floats,
+    FloatTable,
+    Ints,
+    IntTable,
+    Unsigned,
+    apart,
+    float_bits,
+    past,
+    set_unsigned,
+    unsigned_at,
+)
 from gputrees_backends.formulas.variants import variant
 from gputrees_backends.layout import (
     BIN,
@@ -41,6 +52,11 @@ FIRST_ENTRY = FEATURE + 3
 NEXT_NODE = FEATURE + 4  # that has entries too, or -1
 RECORD_FIELDS = FEATURE + 5
 NOWHERE = 2**32 - 1
+# Before its records, a worker has room to screen a run of entries: their running sums, and those of other nodes.
+RUN = 128
+VECTOR = 8
+ROOM_WORDS = 3 * RUN
+LARGE_SHARE = 4
 
 
 class Level(NamedTuple):
@@ -83,7 +99,7 @@ def _scan(level: Level, node: Ints, feature: int, scales: FloatTable, rules: Int
             following = zero if takes_zeros else following
             if code > 0 and following != code:
                 bits = float_bits(gain(context, value, mass))
-                if bits > record[GAIN]:
+                if bits > record[GAIN] or (bits == record[GAIN] and bits > 0 and feature < record[FEATURE]):
                     record[GAIN] = bits
                     record[LEFT_VALUE] = value
                     record[LEFT_MASS] = mass
@@ -104,23 +120,77 @@ def _scan(level: Level, node: Ints, feature: int, scales: FloatTable, rules: Int
                 at = level.chains[at]
 
 
-def _chain_entries(level: Level, tree: int, feature: int, records: Ints) -> int:
-    """Sum and link up each node's entries, and return the first of the nodes that have any."""
+def _link(level: Level, cells: Ints, at: int, home: int, records: Ints, first_node: int) -> int:
+    """Put an entry first in its node's chain, and return the first of the nodes that have any."""
+    row = level.by_column[at] & ROW_MASK
+    record = past(records, home * RECORD_FIELDS)
+    is_new = record[FIRST_ENTRY] == 0
+    record[NEXT_NODE] = first_node if is_new else record[NEXT_NODE]
+    level.chains[at] = record[FIRST_ENTRY]
+    record[FIRST_ENTRY] = at
+    record[ENTRY_VALUE] += cells[2 * row]
+    record[ENTRY_MASS] += cells[2 * row + 1]
+    return home if is_new else first_node
+
+
+def _chain_entries(level: Level, tree: int, feature: int, only: int, records: Ints, first_node: int) -> int:
+    """Sum and link up the entries of each node, or of `only` that one."""
     cells = past(level.statistics, 2 * tree * level.row_count)
-    first_node = -1
     for back in range(level.by_column[feature + 1] - level.by_column[feature]):
         at = level.by_column[feature + 1] - 1 - back
-        row = level.by_column[at] & ROW_MASK
-        home = unsigned_at(level.homes, tree * level.row_count + row, 4)
-        if home != NOWHERE:
-            record = past(records, home * RECORD_FIELDS)
-            is_new = record[FIRST_ENTRY] == 0
-            record[NEXT_NODE] = first_node if is_new else record[NEXT_NODE]
-            first_node = home if is_new else first_node
-            level.chains[at] = record[FIRST_ENTRY]
-            record[FIRST_ENTRY] = at
-            record[ENTRY_VALUE] += cells[2 * row]
-            record[ENTRY_MASS] += cells[2 * row + 1]
+        home = unsigned_at(level.homes, tree * level.row_count + (level.by_column[at] & ROW_MASK), 4)
+        if home != NOWHERE and (only == NOWHERE or home == only):
+            first_node = _link(level, cells, at, home, records, first_node)
+    return first_node
+
+
+@apart
+def _top_gain(node: Ints, feature: int, scales: Floats, rules: Ints, rights: Ints, count: int) -> int:
+    context = prepare(node, feature, scales, rules)
+    value = node[VALUE]
+    mass = node[MASS]
+    top = 0
+    for at in range((count + VECTOR - 1) // VECTOR * VECTOR):
+        bits = float_bits(gain(context, value - rights[at], mass - rights[RUN + at]))
+        top = max(top, bits if at < count else 0)
+    return top
+
+
+def _screen(
+    level: Level, node: Ints, largest: int, feature: int, scales: Floats, rules: Ints, room: Ints, records: Ints
+) -> int:
+    """Do as `_chain_entries`, but leave out the `largest` node if no cut of its entries can be its best.
+
+    That takes no guess and no chain. The feature's entries are all above zero.
+    """
+    first_home = node[TREE] * level.row_count
+    cells = past(level.statistics, 2 * first_home)
+    others = past(room, 2 * RUN)
+    first_node = -1
+    value = 0
+    mass = 0
+    top = 0
+    stop = level.by_column[feature + 1]
+    while stop > level.by_column[feature]:
+        size = min(RUN, stop - level.by_column[feature])
+        other_count = 0
+        for back in range(size):
+            row = level.by_column[stop - 1 - back] & ROW_MASK
+            home = unsigned_at(level.homes, first_home + row, 4)
+            inside = ((home ^ largest) - 1) >> 63  # a comparison would be compiled to a branch
+            value += cells[2 * row] & inside
+            mass += cells[2 * row + 1] & inside
+            room[back] = value
+            room[RUN + back] = mass
+            others[other_count] = stop - 1 - back
+            other_count += int((home != largest) & (home != NOWHERE))
+        for other in range(other_count):
+            home = unsigned_at(level.homes, first_home + (level.by_column[others[other]] & ROW_MASK), 4)
+            first_node = _link(level, cells, others[other], home, records, first_node)
+        top = max(top, _top_gain(node, feature, scales, rules, room, size))
+        stop -= size
+    if top >= records[largest * RECORD_FIELDS + GAIN]:
+        return _chain_entries(level, node[TREE], feature, largest, records, first_node)
     return first_node
 
 
@@ -130,31 +200,62 @@ def _first_feature(starts: Ints, feature_count: int, worker: int, workers: int) 
     return count_below(starts, feature_count, wanted)
 
 
-def search_features(
-    worker: int, workers: int, level: Level, nodes: IntTable, scales: FloatTable, rules: Ints, records: IntTable
+def _search_feature(
+    level: Level, nodes: IntTable, largest: int, feature: int, scales: FloatTable, rules: Ints, room: Ints
 ) -> None:
+    records = past(room, ROOM_WORDS)
+    tree = nodes[largest, TREE]
+    lowest = level.by_column[level.by_column[feature]] >> ROW_BITS
+    # Sparse trees mostly peel a few rows off one large node.
+    is_typical = LARGE_SHARE * rows_in(nodes[largest, MASS], rules) > level.row_count
+    is_typical &= lowest > zero_code(level.by_row, level.row_count, feature)
+    index = -1
+    if is_typical and records[largest * RECORD_FIELDS + GAIN] > 0:
+        index = _screen(level, past(nodes[largest], 0), largest, feature, past(scales[tree], 0), rules, room, records)
+    else:
+        index = _chain_entries(level, tree, feature, NOWHERE, records, -1)
+    while index >= 0:
+        record = past(records, index * RECORD_FIELDS)
+        # One side of any split has only entries.
+        is_enough = rows_in(record[ENTRY_MASS], rules) >= rules[LEAST_LEAF_ROWS]
+        node = past(nodes[index], 0)  # as a bare address, from which its ancestors can be reached
+        if is_enough and node[OPEN] != 0 and considers(node, feature, rules):
+            _scan(level, node, feature, scales, rules, record)
+        record[ENTRY_VALUE] = 0
+        record[ENTRY_MASS] = 0
+        record[FIRST_ENTRY] = 0
+        index = record[NEXT_NODE]
+
+
+def search_features(
+    worker: int,
+    workers: int,
+    level: Level,
+    nodes: IntTable,
+    node_count: int,
+    scales: FloatTable,
+    rules: Ints,
+    rooms: IntTable,
+) -> None:
+    start = _first_feature(level.by_column, level.feature_count, worker, workers)
     stop = _first_feature(level.by_column, level.feature_count, worker + 1, workers)
-    for feature in range(_first_feature(level.by_column, level.feature_count, worker, workers), stop):
-        for tree in range(level.trees):
-            index = _chain_entries(level, tree, feature, records[worker])
-            while index >= 0:
-                record = past(records[worker], index * RECORD_FIELDS)
-                # One side of any split has only entries.
-                is_enough = rows_in(record[ENTRY_MASS], rules) >= rules[LEAST_LEAF_ROWS]
-                node = past(nodes[index], 0)  # as a bare address, from which its ancestors can be reached
-                if is_enough and node[OPEN] != 0 and considers(node, feature, rules):
-                    _scan(level, node, feature, scales, rules, record)
-                record[ENTRY_VALUE] = 0
-                record[ENTRY_MASS] = 0
-                record[FIRST_ENTRY] = 0
-                index = record[NEXT_NODE]
+    largest = 0
+    for index in range(node_count):
+        largest = index if nodes[index, MASS] > nodes[largest, MASS] else largest
+        if index + 1 == node_count or nodes[index + 1, TREE] != nodes[index, TREE]:
+            for back in range(stop - start):  # as each one's entries are read, so that they are fetched ahead
+                feature = stop - 1 - back
+                if level.by_column[feature] < level.by_column[feature + 1]:
+                    _search_feature(level, nodes, largest, feature, scales, rules, past(rooms[worker], 0))
+            largest = index + 1
 
 
-def take_best(index: int, workers: int, records: IntTable, nodes: IntTable) -> None:
+def take_best(index: int, workers: int, rooms: IntTable, nodes: IntTable) -> None:
     for worker in range(workers):
-        if records[worker, index * RECORD_FIELDS + GAIN] > nodes[index, GAIN]:
+        record = past(rooms[worker], ROOM_WORDS + index * RECORD_FIELDS)
+        if record[GAIN] > nodes[index, GAIN]:
             for field in range(FEATURE + 1):
-                nodes[index, field] = records[worker, index * RECORD_FIELDS + field]
+                nodes[index, field] = record[field]
 
 
 def move_row(cell: int, level: Level, parents: IntTable, first_child: int, sides: Unsigned) -> None:
@@ -178,7 +279,7 @@ def split_on_side(index: int, parents: IntTable) -> None:
 class EntryScans:
     """Stands in for `Histograms`."""
 
-    capacity = 0
+    capacity = most_rows_alone = 0
 
     def __init__(self, backend: Backend, bins: Bins, criterion: Criterion, batch: Batch) -> None:
         codes: SparseCodes = bins.by_column
@@ -197,14 +298,13 @@ class EntryScans:
 
     def find_splits(self, batch: Batch, rows: Array, nodes: Array, sets: Array, depth: int, is_last: bool) -> None:
         backend, count = self.backend, nodes.shape[0]
-        affordable = backend.histogram_bytes // (8 * RECORD_FIELDS * count)
+        affordable = backend.histogram_bytes // (8 * (ROOM_WORDS + RECORD_FIELDS * count))
         workers = max(1, min(self.level.feature_count, WORKERS_PER_TEAM * backend.narrow_teams, affordable))
-        records = backend.xp.zeros(
-            (workers, (count + 1) * RECORD_FIELDS), dtype=backend.xp.int64, device=backend.device
-        )
-        given = self.level, nodes, batch.scales, batch.rules, records
+        shape = workers, ROOM_WORDS + (count + 1) * RECORD_FIELDS
+        rooms = backend.xp.zeros(shape, dtype=backend.xp.int64, device=backend.device)
+        given = self.level, nodes, count, batch.scales, batch.rules, rooms
         backend.each(self.search, workers, workers, *given, cost=1 + self.work // workers)
-        backend.each(take_best, count, workers, records, nodes, cost=workers)
+        backend.each(take_best, count, workers, rooms, nodes, cost=workers)
 
     def partition(
         self, routing: Routing, fork: Fork, first_child: int, sets: Array, rows: Array, target: Array

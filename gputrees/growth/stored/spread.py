@@ -1,4 +1,4 @@
-"""The line search of rows that are spread over machines. It takes the steps of the other, with all nodes abreast."""
+"""The line search of rows that are spread over machines. It bisects, with all nodes abreast."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from gputrees.data.shares import Share
 from gputrees.growth.stored.line_search import LineSearch, Residuals, clipped_peak, clipped_sum, mass_of, twice_below_of
 from gputrees.numerics.elementary import INFINITY, exponent_above, order_key, safe_scale
-from gputrees.numerics.quantiles import LEAST_REACH, probe, settled
+from gputrees.numerics.quantiles import LEAST_REACH, halfway, probe, settled
 from gputrees_backends.formulas import Ints, IntTable, bits_float, past
 from gputrees_backends.formulas.team import LANE, team_max
 from gputrees_backends.layout import END, GAIN, START, TREE
@@ -23,7 +23,8 @@ def weigh_range(index: int, scratch: Ints, residuals: Residuals, ranges: IntTabl
 def probe_range(index: int, scratch: Ints, residuals: Residuals, ranges: IntTable, found: IntTable) -> None:
     """A range is a start, a size, and the keys between which its quantile lies."""
     own = ranges[index]
-    seen = probe(past(residuals.values, own[0]), past(residuals.units, own[0]), own[1], own[2], own[3])
+    middle = halfway(own[2], own[3])
+    seen = probe(past(residuals.values, own[0]), past(residuals.units, own[0]), own[1], own[2], middle, own[3])
     below = team_max(seen.below)
     above = team_max(-seen.above)
     if LANE == 0:

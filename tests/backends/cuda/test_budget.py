@@ -184,7 +184,7 @@ def test_predicting_and_explaining_cost_the_same_for_more_rows_and_trees(emulato
             spent(emulator, monkeypatch, getattr(model, method), X[:rows]) for model, rows in ((small, 30), (large, 70))
         )
         assert 0 < many[0] <= min(few[0] + 2, most_calls)
-        assert many[1] == few[1] <= (5 if "sparse" in step else 1)
+        assert many[1] <= few[1] <= (5 if "sparse" in step else 1)
 
 
 @pytest.mark.parametrize("method", ["linear", "stacking"])

@@ -119,7 +119,7 @@ def test_a_million_rows_give_every_multiprocessor_blocks(nodes):
     backend.survey(trial_formulas.QUANTIZER, batch)
     backend.plant(trial_formulas.QUANTIZER, batch, 0, level, listed)
     backend.build_histograms(bins, batch, listed, level, level)
-    backend.find_splits(PLAIN, bins, batch, level, level, level, level)
+    backend.find_splits(PLAIN, bins, batch, level, level, level, level, level)
     backend.partition(trial_formulas.ROUTING, bins, Fork(level, level, level), level, listed, listed)
     backend.add_trees(trial_formulas.ROUTING, Walk(level, level, shaped(1), level, 6), bins.by_column, scores)
     # The work of these is too small to share: 112 KiB at the root, and one number for each feature of a node.

@@ -56,6 +56,6 @@ def test_a_scan_reads_each_cell_once(gpu):
     level.nodes[1, layout.SOURCE] = 0
     parents = gpu.receive(np.sum([np.concatenate(level.naive_sums(node)) for node in level.nodes], axis=0)[None])
     sums = level.build(nodes := gpu.receive(level.nodes))
-    backend.find_splits(PLAIN, level.bins, level.batch, nodes, gpu.receive(np.zeros((2, 1), int)), sums, parents)
+    backend.find_splits(PLAIN, level.bins, level.batch, None, nodes, gpu.receive(np.zeros((2, 1), int)), sums, parents)
     # One child is read; the other is written, from its parent and its sibling.
     assert 1 <= gpu.launches[-2].traffic.warp_bytes / (4 * 16 * level.bins.cell_count) < 1.25

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from gputrees_backends.cpu.intrinsics import fetch_add, float_bits, on_stack, pointer
+from gputrees_backends.cpu.intrinsics import add_cell, fetch_add, float_bits, on_stack, pointer
 from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
-from gputrees_backends.cpu.masks import bit_count, lowest_bit, those_below
+from gputrees_backends.cpu.masks import bit_count, lowest_bit, those_below, those_equal
 from gputrees_backends.formulas import apart
 from gputrees_backends.layout import (
     BIN,
     BIN_COUNT,
     CATEGORICAL,
     DIRECTION,
+    END,
     FEATURE,
     GAIN,
     LEFT_MASS,
@@ -25,7 +26,9 @@ from gputrees_backends.layout import (
     NODE_FIELDS,
     OFFSET,
     OPEN,
+    ROWS_ALONE,
     SOURCE,
+    START,
     TREE,
 )
 from gputrees_backends.protocol import Array
@@ -46,8 +49,11 @@ INFINITY = float("inf")
 def find_splits(
     tasks: Array,
     columns: Array,
+    by_column: Array,
+    statistics: Array,
     scales: Array,
     rules: Array,
+    rows: Array,
     nodes: Array,
     sets: Array,
     histograms: Array,
@@ -57,6 +63,10 @@ def find_splits(
 ) -> None:
     """A task is a run of features of a pair of nodes. The thread that finishes a pair's last task picks its splits."""
     (node_count, runs, fields), feature_count, words = candidates.shape, columns.shape[0], 2 * histograms.shape[1]
+    tallied, occupied = on_stack(np.int64, TWO_RUNS), on_stack(np.uint8, RUN)  # all zeros between uses
+    unread = on_stack(np.uint8, RUN)
+    for code in range(RUN):
+        tallied[2 * code] = tallied[2 * code + 1] = occupied[code] = 0
     while True:
         pair, run = divmod(claim(tasks), runs)
         if 2 * pair >= node_count:
@@ -70,7 +80,12 @@ def find_splits(
                 node, cells = pointer(nodes, index * NODE_FIELDS), pointer(histograms, index * words + offset)
                 if not node[OPEN]:
                     continue
-                if node[SOURCE] >= 0:
+                other = pointer(nodes, (index ^ 1) * NODE_FIELDS)
+                if node[SOURCE] >= 0 and other[SOURCE] == ROWS_ALONE:
+                    for word in range(2 * bin_count):
+                        cells[word] = pointer(parents, node[SOURCE] * words + offset)[word]
+                    _tally(by_column, feature, statistics, rows, other, -1, cells, unread)
+                elif node[SOURCE] >= 0:
                     sibling = pointer(histograms, (index ^ 1) * words + offset)
                     _subtract(pointer(parents, node[SOURCE] * words + offset), sibling, 2 * bin_count, cells)
                 if not formula_considers(node, feature, pointer(rules, 0)):
@@ -80,8 +95,13 @@ def find_splits(
                 context = formula_prepare(
                     node, feature, pointer(scales, node[TREE] * scales.shape[1]), pointer(rules, 0)
                 )
+                if node[SOURCE] == ROWS_ALONE:
+                    cells = _tally(by_column, feature, statistics, rows, node, 1, tallied, occupied)
                 if columns[feature, CATEGORICAL]:
                     _scan_categories(context, cells, bin_count, best)
+                    _clear(tallied, occupied, bin_count * (node[SOURCE] == ROWS_ALONE))
+                elif node[SOURCE] == ROWS_ALONE:
+                    _scan_occupied(context, cells, occupied, best)
                 else:
                     _scan_numbers(context, cells, bin_count, best)
                 if best[GAIN] > to_beat:
@@ -93,12 +113,41 @@ def find_splits(
             if node[OPEN] and _pick(pointer(candidates, index * runs * fields), runs, fields, node):
                 feature = node[FEATURE]
                 cells = pointer(histograms, index * words + 2 * columns[feature, OFFSET])
+                if node[SOURCE] == ROWS_ALONE:
+                    cells = _tally(by_column, feature, statistics, rows, node, 1, tallied, occupied)
                 if columns[feature, CATEGORICAL]:
                     own_scales = pointer(scales, node[TREE] * scales.shape[1])
                     context = formula_prepare(node, feature, own_scales, pointer(rules, 0))
                     _write_set(context, cells, columns[feature, BIN_COUNT], node, pointer(sets, index * sets.shape[1]))
                 else:
                     node[NEXT_BIN] = _next_occupied(cells, node[BIN], columns[feature, BIN_COUNT])
+                _clear(tallied, occupied, RUN * (node[SOURCE] == ROWS_ALONE))
+
+
+def _tally(
+    by_column: Array,
+    feature: int,
+    statistics: Array,
+    rows: Array,
+    node: Pointer,
+    sign: int,
+    cells: Pointer,
+    occupied: Pointer,
+) -> Pointer:
+    """Add or subtract a node's rows in one feature's `cells`, and return those."""
+    codes, own = pointer(by_column, feature * by_column.shape[1]), pointer(rows, node[START])
+    given = pointer(statistics, 2 * node[TREE] * by_column.shape[1])
+    for position in range(node[END] - node[START]):
+        row = np.int64(own[position])
+        code = np.int64(codes[row])
+        add_cell(cells, 2 * code, sign * given[2 * row], sign * given[2 * row + 1])
+        occupied[code] = 1
+    return cells
+
+
+def _clear(cells: Pointer, occupied: Pointer, count: int) -> None:
+    for code in range(count):
+        cells[2 * code] = cells[2 * code + 1] = occupied[code] = 0
 
 
 def _subtract(parent: Pointer, sibling: Pointer, words: int, cells: Pointer) -> None:
@@ -118,7 +167,7 @@ def _top_gain(context: Any, sums: Pointer, count: int, value: int, mass: int, ga
 
 def _scan_numbers(context: Any, cells: Pointer, bin_count: int, best: Pointer) -> None:
     """An empty bin ties with the one before it, so it never wins."""
-    sums, gains = on_stack(np.int64, TWO_RUNS), on_stack(np.int64, RUN)
+    sums = on_stack(np.int64, TWO_RUNS)
     has_missing, first = cells[1] != 0, _next_occupied(cells, 0, bin_count)
     for missing_left in range((1 + has_missing) * (first > 0)):
         value = mass = 0
@@ -129,14 +178,43 @@ def _scan_numbers(context: Any, cells: Pointer, bin_count: int, best: Pointer) -
                     value += run[2 * at]
                     mass += run[2 * at + 1]
                     sums[at], sums[RUN + at] = value, mass
-            added_value, added_mass = cells[0] * missing_left, cells[1] * missing_left
-            top = _top_gain(context, sums, size, added_value, added_mass, gains)
-            if top > best[GAIN]:
-                at = 0
-                while gains[at] != top:
-                    at += 1
-                best[GAIN], best[BIN], best[MISSING_LEFT] = top, start + at, missing_left if has_missing else NO_MISSING
-                best[LEFT_VALUE], best[LEFT_MASS] = sums[at] + added_value, sums[RUN + at] + added_mass
+            place = _offer(context, sums, size, cells, missing_left, best)
+            if place >= 0:
+                best[BIN] = start + place
+
+
+def _scan_occupied(context: Any, cells: Pointer, occupied: Pointer, best: Pointer) -> None:
+    """The same for what `_tally` left, which this clears."""
+    sums, codes = on_stack(np.int64, TWO_RUNS), on_stack(np.uint8, RUN)
+    value = mass = count = 0
+    for first in range(0, RUN, 64):
+        due = those_equal(pointer(occupied, first), 64, np.uint8(1)) & (-1 if first else -2)
+        while due:
+            code, due = first + lowest_bit(due), due & due - 1
+            value, mass = value + cells[2 * code], mass + cells[2 * code + 1]
+            sums[count], sums[RUN + count], codes[count] = value, mass, code
+            cells[2 * code] = cells[2 * code + 1] = 0
+            count += 1
+    for missing_left in range(1 + (cells[1] != 0)):
+        place = _offer(context, sums, count, cells, missing_left, best)
+        if place >= 0:
+            best[BIN] = codes[place]
+    cells[0] = cells[1] = 0
+    for code in range(RUN):
+        occupied[code] = 0
+
+
+def _offer(context: Any, sums: Pointer, count: int, missing: Pointer, missing_left: int, best: Pointer) -> int:
+    """Return the place of the running sum that is the new `best`, or -1."""
+    gains, value, mass = on_stack(np.int64, RUN), missing[0] * missing_left, missing[1] * missing_left
+    top, at = _top_gain(context, sums, count, value, mass, gains), 0
+    if top <= best[GAIN]:
+        return -1
+    while gains[at] != top:
+        at += 1
+    best[GAIN], best[MISSING_LEFT] = top, missing_left if missing[1] != 0 else NO_MISSING
+    best[LEFT_VALUE], best[LEFT_MASS] = sums[at] + value, sums[RUN + at] + mass
+    return at
 
 
 def _next_occupied(cells: Pointer, code: int, bin_count: int) -> int:
