@@ -255,6 +255,9 @@ def _sum_over(codes: Ints, bound: int, size: int, packed: Ints, words: int, word
 
 
 def may_list(job: Job, words: int, size: int, bins: int) -> bool:
+    """Sorted rows are summed once for each word, where `cuts` takes one step for any number of classes."""
+    if words > 1 and words * bins >= CELLS_PER_ROW * size and bins > 2 and not job.at_random:
+        return False
     return words == 1 or (words > 1 and words * (min(size, bins) + OVERHANG) <= job.cell_words)
 
 

@@ -24,6 +24,7 @@ from gputrees_backends.layout import END
 
 ABOVE_ALL = 2**32
 DEALT_AT_ONCE = 512
+LEAST_GATHERED = 64
 
 
 class Rows(NamedTuple):
@@ -95,9 +96,33 @@ def read_codes_apart(codes: Codes, size: int, step: int, target: Ints) -> Span:
     return _read(codes, 4, size, step, target)
 
 
+def _gather(codes: Codes, code_size: int, start: int, count: int, target: Ints) -> None:
+    for at in range(LANE, count, LANES):
+        target[at] = code_at(codes, start + at, code_size)
+
+
+@apart
+def gather(codes: Codes, start: int, count: int, target: Ints) -> None:
+    """A loop that does nothing else has the most cache misses under way at once."""
+    if codes.size == 1:
+        _gather(codes, 1, start, count, target)
+    elif codes.size == 2:
+        _gather(codes, 2, start, count, target)
+    else:
+        _gather(codes, 4, start, count, target)
+
+
 @apart
 def read_codes(codes: Codes, size: int, target: Ints) -> Span:
-    return read_codes_apart(codes, size, 1, target)
+    if size < LEAST_GATHERED:
+        return read_codes_apart(codes, size, 1, target)
+    gather(codes, 0, size, target)
+    low = ABOVE_ALL
+    high = 0
+    for at in range(LANE, size, LANES):
+        low = min(low, target[at])
+        high = max(high, target[at])
+    return Span(-team_max(-low), team_max(high))
 
 
 class Step(NamedTuple):
@@ -116,14 +141,14 @@ def spell_out(members: Ints, bin_count: int, bits: Ints) -> None:
     meet()
 
 
-def _place(codes: Codes, code_size: int, step: Step, size: int, start: int, stop: int, lefts: int, places: Ints) -> int:
+def _place(step: Step, size: int, start: int, stop: int, lefts: int, places: Ints) -> int:
+    """Replace the rows' codes with their new places."""
     for first in range(start, stop, LANES):
-        inside = first + LANE < stop
-        at = first + LANE if inside else first
-        code = code_at(codes, at, code_size)
-        goes_left = int(inside and not above_bound_or_outside_set(step.bound, step.link, code, step.sets))
+        at = first + LANE
+        code = places[at - start] if at < stop else 0
+        goes_left = int(at < stop and not above_bound_or_outside_set(step.bound, step.link, code, step.sets))
         lefts = onward(lefts, goes_left)
-        if inside:
+        if at < stop:
             places[at - start] = lefts - 1 + ((size - at) & (goes_left - 1))
     return last_lane(lefts)
 
@@ -155,11 +180,10 @@ def deal_rows(codes: Codes, size: int, step: Step, places: Ints, rows: Rows, ori
     lefts = 0
     for start in range(0, size, DEALT_AT_ONCE):
         stop = min(start + DEALT_AT_ONCE, size)
-        if codes.size == 1 and step.link & BY_SET == 0:  # the usual case gets a loop of its own
-            lefts = _place(
-                codes, 1, Step(step.bound, step.link & MISSING_RIGHT, step.sets), size, start, stop, lefts, places
-            )
+        gather(codes, start, stop - start, places)
+        if step.link & BY_SET == 0:  # the usual case gets a loop of its own
+            lefts = _place(Step(step.bound, step.link & MISSING_RIGHT, step.sets), size, start, stop, lefts, places)
         else:
-            lefts = _place(codes, codes.size, step, size, start, stop, lefts, places)
+            lefts = _place(step, size, start, stop, lefts, places)
         _move(rows, origin + start, stop - start, places, to)
     return lefts
