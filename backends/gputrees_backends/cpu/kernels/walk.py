@@ -15,7 +15,7 @@ from gputrees_backends.protocol import Array
 formula_feature_of = formula_child_of = formula_goes_right = formula_irregular = formula_shift_of = SLOT
 
 ROWS = 1024
-STRIDE = 4  # steps after which the rows that have reached a leaf are dropped
+STRIDE = 3  # steps after which the rows that have reached a leaf are dropped
 # A sweep names nodes in one byte, and repays its cost for each node only on this many rows.
 MOST_SWEPT = 255
 LEAST_SWEEP_ROWS = 64
@@ -135,24 +135,24 @@ def _walk(
     steps: Pointer, codes: Pointer, feature_step: int, row_step: int, size: int, members: Pointer, at: Pointer
 ) -> None:
     """Move each row on to its leaf. They step in turn, so that their loads overlap."""
-    nodes, before, rows = on_stack(np.int64, ROWS), on_stack(np.int64, ROWS), on_stack(np.int64, ROWS)
+    nodes, places, rows = on_stack(np.int64, ROWS), on_stack(np.int64, ROWS), on_stack(np.int64, ROWS)
+    offsets = on_stack(np.int64, ROWS)
     for row in range(size):
-        nodes[row], rows[row] = at[row], row
+        nodes[row], rows[row], offsets[row] = at[row], row, row * row_step
     while size > 0:
         for _ in range(STRIDE):
             for place in range(size):
-                node = before[place] = nodes[place]
+                node = nodes[place]
                 bound, link = steps[2 * node], steps[2 * node + 1]
-                code = np.int64(codes[formula_feature_of(link) * feature_step + rows[place] * row_step])
+                code = np.int64(codes[formula_feature_of(link) * feature_step + offsets[place]])
                 nodes[place] = formula_child_of(link) + formula_goes_right(bound, link, code, members)
                 prefetch(steps, 2 * nodes[place])
         moving = 0
         for place in range(size):
             at[rows[place]] = nodes[place]
-            moved = nodes[place] != before[place]
-            before[place] = moving
-            moving += moved
+            places[place] = moving
+            moving += formula_child_of(steps[2 * nodes[place] + 1]) != nodes[place]
         for place in range(size):
-            node, row, to = nodes[place], rows[place], before[place]
-            nodes[to], rows[to] = node, row
+            node, row, to = nodes[place], rows[place], places[place]
+            nodes[to], rows[to], offsets[to] = node, row, row * row_step
         size = moving
