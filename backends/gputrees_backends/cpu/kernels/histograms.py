@@ -21,6 +21,7 @@ PACKED_WORDS = GROUP * PACKED_STRIDE
 LEAST_PACKED = 1024  # rows, that repay unpacking
 GLANCED_ROWS = 32
 ROWS_AHEAD = 32
+FEW_BUNDLES = 12  # whose rows are added so quickly that they must be fetched from further ahead
 # With fewer rows than this, clearing and merging a partial histogram would outweigh building it.
 LEAST_PIECE = 4096
 EMPTY, LOCKED, FILLED = 0, 1, 2
@@ -94,11 +95,21 @@ def _piece_size(nodes: Array, groups: int, threads: int) -> int:
 
 def _row_at(codes: Pointer, step: int, count: int, cells: Pointer, rows: Pointer, position: int, size: int) -> Any:
     """Also start loading a later one."""
-    ahead = np.int64(rows[min(position + ROWS_AHEAD, size - 1)])
+    ahead = np.int64(rows[min(position + (ROWS_AHEAD if count > FEW_BUNDLES else 2 * ROWS_AHEAD), size - 1)])
     prefetch(codes, ahead * step)
     prefetch(codes, ahead * step + count - 1)
     prefetch(cells, 2 * ahead)
     return np.int64(rows[position])
+
+
+def _add_word(codes: Pointer, first: int, count: int, word: int, words: Pointer) -> None:
+    for at in range(count):
+        pointer(words, (first + at) * PACKED_STRIDE)[np.int64(codes[first + at])] += word
+
+
+def _add_cell(codes: Pointer, first: int, count: int, value: int, mass: int, sums: Pointer) -> None:
+    for at in range(count):
+        add_cell(pointer(sums, (first + at) * STRIDE), 2 * np.int64(codes[first + at]), value, mass)
 
 
 def _add_packed(codes: Pointer, step: int, count: int, cells: Pointer, rows: Pointer, size: int, sums: Pointer) -> bool:
@@ -119,8 +130,14 @@ def _add_packed(codes: Pointer, step: int, count: int, cells: Pointer, rows: Poi
         row = _row_at(codes, step, count, cells, rows, position, size)
         row_codes, word = pointer(codes, row * step), wrapping_multiply(cells[2 * row], 1 << bits) + 1
         reach, differ = reach + abs(cells[2 * row]), differ | (cells[2 * row + 1] ^ mass)
-        for at in range(count):
-            pointer(words, at * PACKED_STRIDE)[np.int64(row_codes[at])] += word
+        for first in range(0, count - 7, 8):
+            _add_word(row_codes, first, 8, word, words)
+        if count & 4:
+            _add_word(row_codes, count & -8, 4, word, words)
+        if count & 2:
+            _add_word(row_codes, count & -4, 2, word, words)
+        if count & 1:
+            _add_word(row_codes, count - 1, 1, word, words)
     if differ or reach >> (62 - bits):
         return False
     for at in range(count):
@@ -145,8 +162,14 @@ def _add_rows(
         row = _row_at(codes, step, count, cells, rows, position, size)
         row_codes, value, mass = pointer(codes, row * step), cells[2 * row], cells[2 * row + 1]
         if narrow:
-            for at in range(count):
-                add_cell(pointer(sums, at * STRIDE), 2 * np.int64(row_codes[at]), value, mass)
+            for first in range(0, count - 7, 8):
+                _add_cell(row_codes, first, 8, value, mass, sums)
+            if count & 4:
+                _add_cell(row_codes, count & -8, 4, value, mass, sums)
+            if count & 2:
+                _add_cell(row_codes, count & -4, 2, value, mass, sums)
+            if count & 1:
+                _add_cell(row_codes, count - 1, 1, value, mass, sums)
         else:
             for at in range(count):
                 add_cell(sums, offsets[at] + 2 * np.int64(row_codes[at]), value, mass)
