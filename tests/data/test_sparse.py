@@ -6,6 +6,8 @@ from sklearn.linear_model import Ridge
 import gputrees as gt
 from gputrees.data import binning, tables
 from gputrees.estimators.boosting import defaults
+from gputrees_backends.cpu.backend import CpuBackend
+from gputrees_backends.cuda.backend import CudaBackend
 from tests.support import assert_same_model, classes_of
 
 
@@ -155,3 +157,26 @@ def test_a_table_of_ten_billion_cells_is_never_spelled_out():
     X = sp.csr_array((np.ones(len(rows)), (rows, np.where(y, 99_999, rows % 99_999))), shape=(len(rows), len(rows)))
     for model in gt.GradientBoostingClassifier(n_estimators=30), gt.DecisionTreeClassifier():
         np.testing.assert_array_equal(model.fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_many_features_above_zero_with_ties_give_the_dense_model(device, classes):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 6, (700, 150)) * (rng.random((700, 150)) < np.minimum(1.5 / np.arange(1, 151), 0.4))
+    X = np.repeat(X, 2, axis=1).astype(float)
+    signal = X[:, :100] @ rng.normal(size=100)
+    kind = gt.GradientBoostingClassifier if classes else gt.GradientBoostingRegressor
+    model, y = kind(n_estimators=3, min_samples_leaf=3), classes_of(signal, classes) if classes else signal
+    assert_same_model(seeded(model, device).fit(sp.csr_array(X), y), seeded(model, "cpu").fit(X, y))
+
+
+@pytest.mark.parametrize("rounds", [3, 150])  # codes of one byte, and of two
+def test_rows_are_predicted_from_their_used_columns_a_block_at_a_time(device, monkeypatch, rounds):
+    X, signal = thin_table(1500)
+    model = seeded(boosting(n_estimators=rounds, max_depth=5, max_bins=None), "cpu").fit(X, signal + 9 * X[:, 0])
+    new, expected = X[:300], model.predict(X[:300])
+    for backend in (CpuBackend, CudaBackend):
+        monkeypatch.setattr(backend, "block_cells", 2000)
+    monkeypatch.setattr(tables.SparseTable, "entries", None)
+    monkeypatch.setattr(tables.SparseTable, "read", None)
+    np.testing.assert_array_equal(model.set_params(device=device).predict(sp.csr_array(new)), expected)

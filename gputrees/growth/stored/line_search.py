@@ -1,131 +1,42 @@
 """Replaces Newton's leaf values with weighted quantiles of the residuals, for losses whose hessian is no guide."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gputrees.data.shares import Share, held
 from gputrees.growth.constraints import pass_bounds_down, within_bounds
 from gputrees.growth.fields import FEATURE_COUNT, NODE_VALUE, RULE_FIELDS
+from gputrees.growth.stored.residuals import (
+    RUN_ROWS,
+    TALLIES,
+    Near,
+    Residuals,
+    find_reach,
+    list_distances,
+    list_residuals,
+    mass_of,
+    quantile_of,
+    rescale,
+)
 from gputrees.growth.stored.search import Round
 from gputrees.model.routing import child_of
 from gputrees.numerics.elementary import clamp, exponent_above, safe_scale
-from gputrees.numerics.quantiles import LEAST_REACH, weighted_quantile
 from gputrees.numerics.sums import whole_units
 from gputrees_backends.formulas import (
     Floats,
-    FloatTable,
     Ints,
     IntTable,
-    Unsigned,
     bits_float,
     float_bits,
     past,
-    unsigned_at,
 )
 from gputrees_backends.formulas.team import LANE, LANES, team_max, team_sum
 from gputrees_backends.layout import END, FEATURE, GAIN, LINK, START, TREE
 from gputrees_backends.protocol import Array, Backend, Formula, HostArray, Scored
 
 WEIGHT_BITS = 60
-RUN_ROWS = 8192
-
-
-class Residuals(NamedTuple):
-    """Each output's, in the order of the list of rows."""
-
-    values: Ints  # the bits of floats
-    units: Ints
-    row_count: int
-    weighted: bool  # otherwise `units` never change
-
-
-class Run(NamedTuple):
-    """Some of one output's rows, or of its positions in the list of rows."""
-
-    output: int
-    start: int
-    stop: int
-
-
-def _run_of(task: int, row_count: int) -> Run:
-    runs = (row_count + RUN_ROWS - 1) // RUN_ROWS
-    return Run(task // runs, task % runs * RUN_ROWS, min((task % runs + 1) * RUN_ROWS, row_count))
-
-
-def list_residuals(
-    task: int,
-    scratch: Ints,
-    rows: Unsigned,
-    nodes: IntTable,
-    scores: FloatTable,
-    targets: FloatTable,
-    shared: bool,
-    units: Ints,
-    out: Residuals,
-) -> None:
-    run = _run_of(task, out.row_count)
-    own_scores = past(scores[run.output], 0)
-    own_targets = past(targets[0 if shared else run.output], 0)
-    first = run.output * out.row_count
-    for position in range(first + run.start + LANE, min(first + run.stop, nodes[run.output, END]), LANES):
-        row = unsigned_at(rows, position, 4)
-        out.values[position] = float_bits(own_targets[row] - own_scores[row])
-        if out.weighted:
-            out.units[position] = units[row]
-
-
-def list_distances(
-    task: int, scratch: Ints, scores: FloatTable, targets: FloatTable, shared: bool, units: Ints, out: Residuals
-) -> None:
-    run = _run_of(task, out.row_count)
-    own_scores = past(scores[run.output], 0)
-    own_targets = past(targets[0 if shared else run.output], 0)
-    for row in range(run.start + LANE, run.stop, LANES):
-        out.values[run.output * out.row_count + row] = float_bits(abs(own_targets[row] - own_scores[row]))
-        if out.weighted:
-            out.units[run.output * out.row_count + row] = units[row]
-
-
-def rescale(
-    task: int,
-    scratch: Ints,
-    scores: FloatTable,
-    targets: FloatTable,
-    shared: bool,
-    row_count: int,
-    sizes: Floats,
-    out: FloatTable,
-) -> None:
-    run = _run_of(task, row_count)
-    own_scores = past(scores[run.output], 0)
-    own_targets = past(targets[0 if shared else run.output], 0)
-    own = past(out[run.output], 0)
-    size = sizes[run.output]
-    for row in range(run.start + LANE, run.stop, LANES):
-        own[row] = (own_scores[row] - own_targets[row]) / size
-
-
-def mass_of(units: Ints, size: int) -> int:
-    mass = 0
-    for at in range(LANE, size, LANES):
-        mass += units[at]
-    return team_sum(mass)
-
-
-def twice_below_of(mass: int, level: float) -> int:
-    return mass if level == 0.5 else max(1, min(int(2.0 * level * float(mass)), 2 * mass - 1))
-
-
-def _quantile(residuals: Residuals, start: int, size: int, level: float) -> float:
-    units = past(residuals.units, start)
-    return weighted_quantile(past(residuals.values, start), units, size, twice_below_of(mass_of(units, size), level))
-
-
-def find_reach(output: int, scratch: Ints, residuals: Residuals, level: float, reaches: Floats) -> None:
-    reach = _quantile(residuals, output * residuals.row_count, residuals.row_count, level)
-    if LANE == 0:
-        reaches[output] = reach if reach > LEAST_REACH else LEAST_REACH
+NEAR_SHARE = 4
 
 
 def clipped_peak(residuals: Residuals, start: int, size: int, centre: float, reach: float) -> int:
@@ -164,7 +75,7 @@ def search_node(
     size = node[END] - node[START]
     value = 0.0
     if size > 0 and (inner or node[GAIN] == 0):
-        value = _quantile(residuals, node[START], size, levels[node[TREE]])
+        value = quantile_of(residuals, node[START], size, levels[node[TREE]])
         if reaches[node[TREE]] > 0.0:
             step = _clipped_mean(residuals, node[START], size, value, reaches[node[TREE]])
             value += step
@@ -215,6 +126,10 @@ class LineSearch:
         units[...] = int(whole[0])
         self.residuals = Residuals(values, units, row_count, weights is not None)
         self.reaches = xp.zeros(len(levels), dtype=xp.float64, device=device)
+        room = 0 if share else row_count // NEAR_SHARE
+        values, units = (xp.empty(len(levels) * room + 1, dtype=xp.int64, device=device) for _ in range(2))
+        tallies = xp.zeros(len(levels) * TALLIES, dtype=xp.int64, device=device)
+        self.near = Near(values, units, room, tallies, xp.zeros_like(self.reaches))
         self._zeros = xp.zeros((1, row_count), dtype=xp.float64, device=device)
         self.scratch = xp.empty((backend.wide_teams, 1), dtype=xp.int64, device=device)
 
@@ -222,13 +137,14 @@ class LineSearch:
         count = self.levels.shape[0] * -(-self.residuals.row_count // RUN_ROWS)
         self.backend.each_team(formula, count, self.scratch, *arguments, wide=True, work=3 * count * RUN_ROWS)
 
-    def _find_sizes(self, rows: Scored, level: float, sizes: Array) -> None:
-        self._each_run(list_distances, *_compared(rows), self.units, self.residuals)
-        self._find_reaches(level, sizes)
+    def _find_sizes(self, rows: Scored, level: float) -> Array:
+        self._each_run(list_distances, *_compared(rows), self.units, self.residuals, self.near)
+        self._find_reaches(level)
+        return self.near.quantiles
 
-    def _find_reaches(self, level: float, sizes: Array) -> None:
-        arguments, work = (self.scratch, self.residuals, level, sizes), 20 * sizes.shape[0] * self.units.shape[0]
-        self.backend.each_team(find_reach, sizes.shape[0], *arguments, wide=True, work=work)
+    def _find_reaches(self, level: float) -> None:
+        arguments, count = (self.scratch, self.residuals, self.near, level), self.levels.shape[0]
+        self.backend.each_team(find_reach, count, *arguments, wide=True, work=5 * count * self.units.shape[0])
 
     def _search_nodes(self, nodes: Array, values: Array) -> None:
         work = 20 * self.levels.shape[0] * self.units.shape[0]
@@ -237,14 +153,13 @@ class LineSearch:
 
     def renew_reaches(self, rows: Scored, level: float) -> Array:
         """Return for each output that quantile of the residuals' sizes. Later leaves are clipped to it."""
-        self._find_sizes(rows, level, self.reaches)
+        self.reaches = self._find_sizes(rows, level)
         return self.reaches
 
     def rescaled(self, rows: Scored, level: float) -> Scored:
         """Return rows whose residuals are in units of that quantile of their sizes."""
-        xp = self.backend.xp
-        self._find_sizes(rows, level, sizes := xp.empty_like(self.reaches))
-        self._each_run(rescale, *_compared(rows), self.residuals.row_count, sizes, scores := xp.empty_like(rows.scores))
+        sizes, scores = self._find_sizes(rows, level), self.backend.xp.empty_like(rows.scores)
+        self._each_run(rescale, *_compared(rows), self.residuals.row_count, sizes, scores)
         return Scored(scores, self._zeros, rows.weights)
 
     def refit(self, grown: Round, numbers: Array, rows: Scored, longest_step: float, shrinkage: float) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gputrees.data.shares import Share
-from gputrees.growth.stored.line_search import LineSearch, Residuals, clipped_peak, clipped_sum, mass_of, twice_below_of
+from gputrees.growth.stored.line_search import LineSearch, clipped_peak, clipped_sum
+from gputrees.growth.stored.residuals import Residuals, mass_of, twice_below_of
 from gputrees.numerics.elementary import INFINITY, exponent_above, order_key, safe_scale
 from gputrees.numerics.quantiles import LEAST_REACH, halfway, probe, settled
 from gputrees_backends.formulas import Ints, IntTable, bits_float, past
@@ -69,10 +70,10 @@ class SpreadLineSearch(LineSearch):
             low[due] = np.where(2 * weight <= wanted[due], -above, low[due])
         return np.array(list(map(settled, low.tolist(), high.tolist()))), masses
 
-    def _find_reaches(self, level: float, sizes: Array) -> None:
-        count, rows = sizes.shape[0], self.residuals.row_count
+    def _find_reaches(self, level: float) -> None:
+        count, rows = self.levels.shape[0], self.residuals.row_count
         reaches, _ = self._quantiles(np.arange(count) * rows, np.full(count, rows), np.full(count, level))
-        sizes[...] = self.backend.receive(np.maximum(reaches, LEAST_REACH))
+        self.near.quantiles[...] = self.backend.receive(np.maximum(reaches, LEAST_REACH))
 
     def _search_nodes(self, nodes: Array, values: Array) -> None:
         backend, table = self.backend, self.backend.download(nodes)
