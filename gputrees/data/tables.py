@@ -62,12 +62,17 @@ class Table(ABC):
         encoder, columns, edges = coding
         backend.encode(encoder, self.read(backend, rows, features), columns[features, :], edges, codes)
 
-    def coded_blocks(self, backend: Backend, coding: Coding, dtype: Any) -> Iterator[tuple[slice, Array]]:
-        """Yield the `blocks` as codes."""
+    def coded_blocks(
+        self, backend: Backend, coding: Coding, dtype: Any, most_rows: int | None = None
+    ) -> Iterator[tuple[slice, Array]]:
+        """Yield the `blocks` as codes, in parts of at most `most_rows`."""
         for rows, table, own in self.blocks(backend):
-            codes = backend.xp.empty((self.column_count, own.stop - own.start), dtype=dtype, device=backend.device)
-            table.encode(backend, coding, own, slice(0, self.column_count), codes)
-            yield rows, codes
+            for start in range(0, rows.stop - rows.start, most_rows or self.row_count):
+                stop = min(start + (most_rows or self.row_count), rows.stop - rows.start)
+                codes = backend.xp.empty((self.column_count, stop - start), dtype=dtype, device=backend.device)
+                part = slice(own.start + start, own.start + stop)
+                table.encode(backend, coding, part, slice(0, self.column_count), codes)
+                yield slice(rows.start + start, rows.start + stop), codes
 
 
 def _as_floats(block: HostArray) -> HostArray:

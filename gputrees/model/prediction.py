@@ -11,6 +11,8 @@ from gputrees.model.used_columns import narrowed
 from gputrees.model.votes import add_votes
 from gputrees_backends.protocol import Array, Backend, HostArray, Walk
 
+NODES_PER_ROW = 4
+
 
 def constant_scores(backend: Backend, start: HostArray, row_count: int) -> Array:
     """Return a new (outputs, rows) table of each output's start."""
@@ -27,11 +29,15 @@ def walk_on(backend: Backend, walk: Walk) -> Walk:
 def coded_blocks(backend: Backend, predictor: Predictor, table: Table) -> Iterator[tuple[slice, Array]]:
     xp = backend.xp
     columns, edges = backend.receive(predictor.columns), backend.receive(predictor.edges)
+    keyed = predictor.encoder is SORT_KEYS
     if (entries := table.entries()) is not None:
-        keyed = predictor.encoder is SORT_KEYS
         yield slice(0, table.row_count), encode_sparse(backend, entries, columns, edges, keyed)
         return
-    yield from table.coded_blocks(backend, Coding(predictor.encoder, columns, edges), getattr(xp, predictor.code_type))
+    # Keys are long, so a part should fit in the cache; but it must also repay fetching each tree.
+    tree_size = len(predictor.walk.steps) // len(predictor.walk.roots)
+    most_rows = max(backend.cached_bytes // (8 * table.column_count), tree_size // NODES_PER_ROW, 1) if keyed else None
+    coding = Coding(predictor.encoder, columns, edges)
+    yield from table.coded_blocks(backend, coding, getattr(xp, predictor.code_type), most_rows)
 
 
 def _add_block(

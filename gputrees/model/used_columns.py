@@ -56,12 +56,14 @@ class UsedColumns(Table):
     def read(self, backend: Backend, rows: slice | HostArray, features: slice) -> Array:
         return backend.receive(self.matrix[rows][:, self.used[features]].astype(np.float64).toarray())
 
-    def coded_blocks(self, backend: Backend, coding: Coding, dtype: Any) -> Iterator[tuple[slice, Array]]:
+    def coded_blocks(
+        self, backend: Backend, coding: Coding, dtype: Any, most_rows: int | None = None
+    ) -> Iterator[tuple[slice, Array]]:
         xp, matrix, places, (_, columns, edges) = backend.xp, self.matrix, backend.receive(self.places), coding
         zeros = xp.empty(self.column_count, dtype=xp.int64, device=backend.device)
         backend.each(code_zero, self.column_count, columns, edges, zeros, cost=10)
         zeros = xp.astype(zeros, dtype)[:, None]
-        for rows in self.runs(max(LEAST_ROWS, backend.block_cells // self.column_count)):
+        for rows in self.runs(most_rows or max(LEAST_ROWS, backend.block_cells // self.column_count)):
             starts, count = matrix.indptr[rows.start : rows.stop + 1].astype(np.int64), rows.stop - rows.start
             own = slice(starts[0], starts[-1])
             entries = Entries(

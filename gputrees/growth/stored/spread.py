@@ -73,7 +73,7 @@ class SpreadLineSearch(LineSearch):
     def _find_reaches(self, level: float) -> None:
         count, rows = self.levels.shape[0], self.residuals.row_count
         reaches, _ = self._quantiles(np.arange(count) * rows, np.full(count, rows), np.full(count, level))
-        self.near.quantiles[...] = self.backend.receive(np.maximum(reaches, LEAST_REACH))
+        self.near = self.near._replace(quantiles=self.backend.receive(np.maximum(reaches, LEAST_REACH)))
 
     def _search_nodes(self, nodes: Array, values: Array) -> None:
         backend, table = self.backend, self.backend.download(nodes)
