@@ -13,7 +13,7 @@ from gputrees_backends.formulas import Floats, Ints, IntTable, Unsigned, set_uns
 from gputrees_backends.layout import BIN_COUNT, UNUSED
 from gputrees_backends.protocol import Array, Backend, HostArray
 
-MOST_DEPTH = 16  # in deeper trees, a row gains more by skipping the path of zeros
+MOST_DEPTH = 12  # in deeper trees, a row gains more by skipping the path of zeros
 MOST_COLUMNS_PER_TREE = 64
 LEAST_ROWS = 64
 

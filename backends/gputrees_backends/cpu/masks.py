@@ -50,7 +50,7 @@ def lowest_bit(typing: Any, bits: Any) -> Definition:
 
 
 def _shuffled(builder: Any, table: Any, places: Any) -> Any:
-    """LLVM knows this pattern as one shuffle of bytes, on the processors that have it."""
+    """LLVM knows this pattern as a shuffle of bytes. Without AVX2 it is slow."""
     result = ir.Constant(places.type, None)
     for lane in map(WORD, range(places.type.count)):
         element = builder.extract_element(table, builder.extract_element(places, lane))

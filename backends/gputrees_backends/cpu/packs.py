@@ -14,7 +14,8 @@ from gputrees_backends.cpu.intrinsics import WORD, Definition, _intrinsic
 from gputrees_backends.formulas import float_bits
 from gputrees_backends.formulas.packs import BOUND_ROWS, OVERHANG
 
-HAS_AVX512 = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+HAS_AVX2, HAS_AVX512 = "+avx2" in FEATURES, "+avx512f" in FEATURES
 PACK = 8 if HAS_AVX512 else 4
 SCANNED = 4  # words that `filled_lanes` looks at
 LONG = ir.IntType(64)

@@ -7,7 +7,7 @@ from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.sets import mark_outsiders
 from gputrees_backends.cpu.kernels.tasks import TILE, claim
 from gputrees_backends.cpu.masks import DEALT, deal_vector
-from gputrees_backends.cpu.packs import HAS_AVX512
+from gputrees_backends.cpu.packs import HAS_AVX2, HAS_AVX512
 from gputrees_backends.layout import BOUND, END, LINK, NODE_FIELDS, OPEN, START
 from gputrees_backends.protocol import Array
 
@@ -52,7 +52,7 @@ def partition(
                 continue
             bound, link, source = node[BOUND], node[LINK], pointer(rows, start)
             codes = pointer(by_column, formula_feature_of(link) * feature_step)
-            if formula_irregular(link) and by_column.itemsize == 1:
+            if HAS_AVX2 and formula_irregular(link) and by_column.itemsize == 1:
                 for position in range(size):
                     sides[position] = codes[np.int64(source[position]) * row_step]
                 mark_outsiders(sets, bound, sides, size)

@@ -9,6 +9,7 @@ from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.sets import mark_outsiders
 from gputrees_backends.cpu.kernels.tasks import claim, pieces
 from gputrees_backends.cpu.masks import bit_count, lowest_bit, those_equal
+from gputrees_backends.cpu.packs import HAS_AVX2
 from gputrees_backends.formulas import apart
 from gputrees_backends.protocol import Array
 
@@ -94,12 +95,13 @@ def _sweep(
             column = pointer(codes, formula_feature_of(link) * feature_step)
             # Every operand is cast down, or the lanes would be 64 bits wide.
             here, onward = np.uint8(place), np.uint8(count - place)
-            if formula_irregular(link) and narrow(256) == 0:
+            if HAS_AVX2 and formula_irregular(link) and narrow(256) == 0:
                 for row in range(size):
                     sides[row] = column[row]
                 mark_outsiders(sets, bound, sides, size)
                 for row in range(size):
-                    places[row] += np.uint8(onward + sides[row]) if places[row] == here else np.uint8(0)
+                    move = np.uint8(onward + sides[row])
+                    places[row] += move if places[row] == here else np.uint8(0)
             elif formula_irregular(link):
                 for at in range(_list_rows(places, padded, here, listed)):
                     places[listed[at]] = count + formula_goes_right(bound, link, np.int64(column[listed[at]]), members)
