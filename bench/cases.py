@@ -17,6 +17,7 @@ MOST_DRAWN_WORK = {"GradientBoosting": 6e7, "RandomForest": 5e6}
 
 FIXED = [
     Case("10000000x10", BOOSTING._replace(rounds=20)),
+    Case("9200000x6x0:categorical", Shape(30, None, 64)),
     Case("1000000x28", BOOSTING, ("staged", *AFTER_FIT)),
     Case("1000000x28", LEAFWISE, ("one row",), "pandas"),
     Case("300000x28x0", BOOSTING, ("one row",), "polars"),
@@ -39,6 +40,7 @@ FIXED = [
     Case("california_housing", FOREST, ("out-of-bag", *AFTER_FIT)),
     Case("letter", FOREST, ("out-of-bag", "one row")),
     Case("mnist_5k", FOREST),
+    Case("1100x49x69:mixed", FOREST._replace(rounds=20)),
     Case("200000x28", EXTRA._replace(rounds=20)),
     Case("letter", EXTRA),
     Case("200000x28", TREE),

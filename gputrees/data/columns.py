@@ -85,6 +85,7 @@ class Labels:
     places: HostArray
     distinct: list[Any]
     declared: bool  # the column's type says that it is categorical
+    known_counts: HostArray | None = None
 
     def take(self, rows: HostArray) -> "Labels":
         return Labels(self.places[rows], self.distinct, self.declared)
@@ -96,7 +97,7 @@ class Labels:
         return self
 
     def counts(self) -> HostArray:
-        return np.bincount(self.places + 1, minlength=len(self.distinct) + 1)[1:]
+        return _count_places(self.places, len(self.distinct)) if self.known_counts is None else self.known_counts
 
     def only(self, wanted: HostArray) -> "Labels":
         """Make the other labels missing."""
@@ -108,7 +109,7 @@ class Labels:
     def translate(self, replacements: Any, missing: Any) -> HostArray:
         """Return each row's replacement for its label."""
         replacements = np.asarray(replacements)
-        return np.append(replacements, np.array(missing, replacements.dtype))[self.places]
+        return np.append(replacements, np.array(missing, replacements.dtype)).take(self.places, mode="wrap")
 
     def as_numbers(self) -> Numbers | None:
         """Return the column as numbers, if all its labels are numbers, or all dates, or all durations."""
@@ -180,11 +181,15 @@ def read_series(series: nw.Series[Any], name: str) -> Column:
 
 def read_categorical(values: Any) -> Labels:
     """Read a pandas `Categorical`. The categories that no row has are left out."""
-    places = values.codes.astype(np.intp)
-    used = np.bincount(places + 1, minlength=len(values.categories) + 1)[1:] > 0
-    if used.all():
-        return Labels(places, values.categories.tolist(), True)
-    return Labels(np.append(np.cumsum(used) - 1, -1)[places], values.categories[used].tolist(), True)
+    places = values.codes
+    counts = _count_places(places, len(values.categories))
+    if (used := counts > 0).all():
+        return Labels(places, values.categories.tolist(), True, counts)
+    return Labels(np.append(np.cumsum(used) - 1, -1)[places], values.categories[used].tolist(), True, counts[used])
+
+
+def _count_places(places: HostArray, count: int) -> HostArray:
+    return np.bincount(np.add(places, 1, dtype=np.intp), minlength=count + 1)[1:]
 
 
 def _read_numeric(series: nw.Series[Any], name: str) -> Column:
