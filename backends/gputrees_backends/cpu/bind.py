@@ -12,10 +12,11 @@ from types import FunctionType
 from typing import Any
 
 from gputrees_backends import formulas
-from gputrees_backends.cpu import inlining, intrinsics, loops, masks, packs
+from gputrees_backends.cpu import dealing, inlining, intrinsics, loops, masks, packs
 from gputrees_backends.cpu.compiler import compiled, undisturbed
 from gputrees_backends.cpu.inlining import inlined_only
 from gputrees_backends.cpu.kernels import lists
+from gputrees_backends.formulas import dealing as plain_dealing
 from gputrees_backends.formulas import packs as plain_packs
 from gputrees_backends.formulas import team
 from gputrees_backends.formulas.translate import translate
@@ -44,10 +45,11 @@ PRIMITIVES: dict[Any, Any] = {
     team.sort_few: lists.sort_few,
     team.list_filled: lists.list_filled,
     **{getattr(plain_packs, name): getattr(packs, name) for name in PACK_FUNCTIONS},
+    **({plain_dealing.deal: dealing.deal} if packs.HAS_AVX512 else {}),
 }
 # NumPy's error model lets loops with a division vectorise. Kernels allocate nothing, so need no reference counts.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-COMPILER_FILES = [*(str(module.__file__) for module in (inlining, intrinsics, loops, masks, packs)), __file__]
+COMPILER_FILES = [*(str(module.__file__) for module in (dealing, inlining, intrinsics, loops, masks, packs)), __file__]
 
 _inlined: dict[str, Any] = {}
 

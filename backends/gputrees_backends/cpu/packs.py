@@ -15,7 +15,7 @@ from gputrees_backends.formulas import float_bits
 from gputrees_backends.formulas.packs import BOUND_ROWS, OVERHANG
 
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-HAS_AVX2, HAS_AVX512 = "+avx2" in FEATURES, "+avx512f" in FEATURES
+HAS_AVX2, HAS_AVX512 = "+avx2" in FEATURES, "+avx512vl" in FEATURES
 PACK = 8 if HAS_AVX512 else 4
 SCANNED = 4  # words that `filled_lanes` looks at
 LONG = ir.IntType(64)

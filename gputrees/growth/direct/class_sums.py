@@ -46,8 +46,10 @@ def _add_classes(classes: Ints, units: Ints, size: int, slots: int, slot_map: In
 
 
 @apart
-def _look_up(keys: Ints, size: int, table: Ints, target: Ints) -> None:
-    for at in range(LANE, size, LANES):
+def _look_up(keys: Ints, size: int, table: Ints, is_identity: bool, target: Ints) -> None:
+    for at in range(LANE, size if is_identity else 0, LANES):
+        target[at] = keys[at]
+    for at in range(LANE, 0 if is_identity else size, LANES):
         target[at] = table[keys[at]]
 
 
@@ -74,7 +76,7 @@ def _count_classes(job: Job, work: Work, rows: Rows, start: int, size: int) -> i
         slots = last_lane(place + int(total != 0))
     for output in range(job.outputs if slots > job.outputs else 0):
         amounts = past(work.amounts, output * size)
-        _look_up(past(rows.targets, start) if output == 0 else amounts, size, work.carry, amounts)
+        _look_up(past(rows.targets, start) if output == 0 else amounts, size, work.carry, slots == job.slots, amounts)
     return slots
 
 

@@ -13,7 +13,7 @@ SQUARED_ERROR = 2
 POISSON = 3
 ABSOLUTE_ERROR = 4
 
-MOST_DIGIT_BITS = 11  # of one pass of a sort. Dealing rows borrows its table, for places and a set of 2**16 bits
+MOST_DIGIT_BITS = 11  # of one pass of a sort. Dealing rows borrows its table, for marks and a set of 2**16 bits
 ROW_ARRAYS = 6  # that `Work` has for a node's rows, besides `amounts`
 COPIES = 4  # of a histogram that many rows fill, so that an add seldom waits for the one before
 # Teams take words of the pool, and rows of the node table, a chunk at a time. The pool opens with the two cursors.

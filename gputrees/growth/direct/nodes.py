@@ -206,13 +206,13 @@ def _is_by_set(job: Job, node: Ints) -> bool:
 def _deal(job: Job, scratch: Ints, rows: Rows, node: Ints) -> None:
     size = node[END] - node[START]
     codes = codes_of(job, rows.numbers, _start_of(job, node, 0), size, node[FEATURE], 0)
-    places = digits_of(job, scratch)
-    bits = past(places, DEALT_AT_ONCE)
+    marks = digits_of(job, scratch)
+    bits = past(marks, DEALT_AT_ONCE)
     by_set = _is_by_set(job, node)
     if by_set:
         spell_out(past(job.pool, node[BOUND]), job.columns[node[FEATURE] * COLUMN_FIELDS + BIN_COUNT], bits)
     step = Step(0 if by_set else node[BOUND], flags_of(node, by_set), bits)
-    lefts = deal_rows(codes, size, step, places, rows, _start_of(job, node, 0), _start_of(job, node, 1))
+    lefts = deal_rows(codes, size, step, marks, rows, _start_of(job, node, 0), _start_of(job, node, 1))
     if LANE == 0:
         node[LEFT_ROWS] = lefts
 

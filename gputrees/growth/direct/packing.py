@@ -61,6 +61,12 @@ def _pack_amounts(units: Ints, amounts: Ints, size: int, packing: Packing, are_c
 
 
 @apart
+def _pack_few_classes(units: Ints, classes: Ints, size: int, packing: Packing, packed: Ints) -> None:
+    for at in range(LANE, size, LANES):
+        packed[at] = (units[at] << (packing.count_bits + classes[at] * packing.mass_bits)) + int(packing.count_bits > 0)
+
+
+@apart
 def _pack_classes(units: Ints, classes: Ints, size: int, places: Ints, one: int, packed: Ints) -> None:
     for at in range(LANE, size, LANES):
         place = places[classes[at]]
@@ -70,6 +76,8 @@ def _pack_classes(units: Ints, classes: Ints, size: int, places: Ints, one: int,
 def pack_rows(job: Job, work: Work, size: int, slots: int, packing: Packing) -> None:
     if packing.amount_bits > 0:
         _pack_amounts(work.units, work.amounts, size, packing, job.criterion == GINI, work.packed)
+    elif packing.words == 1:
+        _pack_few_classes(work.units, work.amounts, size, packing, work.packed)
     else:
         meet()
         word = 0

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from gputrees.growth.direct.impurity import has_classes
 from gputrees.growth.direct.job import Job
-from gputrees.growth.direct.sorting import onward
 from gputrees.model.routing import BY_SET, MISSING_RIGHT, above_bound_or_outside_set
 from gputrees_backends.formulas import (
     Floats,
@@ -16,10 +15,10 @@ from gputrees_backends.formulas import (
     Unsigned,
     apart,
     float_bits,
-    set_unsigned,
     unsigned_at,
 )
-from gputrees_backends.formulas.team import LANE, LANES, last_lane, meet, team_add, team_max
+from gputrees_backends.formulas.dealing import Columns, deal
+from gputrees_backends.formulas.team import LANE, LANES, meet, team_add, team_max
 from gputrees_backends.layout import END
 
 ABOVE_ALL = 2**32
@@ -141,49 +140,23 @@ def spell_out(members: Ints, bin_count: int, bits: Ints) -> None:
     meet()
 
 
-def _place(step: Step, size: int, start: int, stop: int, lefts: int, places: Ints) -> int:
-    """Replace the rows' codes with their new places."""
-    for first in range(start, stop, LANES):
-        at = first + LANE
-        code = places[at - start] if at < stop else 0
-        goes_left = int(at < stop and not above_bound_or_outside_set(step.bound, step.link, code, step.sets))
-        lefts = onward(lefts, goes_left)
-        if at < stop:
-            places[at - start] = lefts - 1 + ((size - at) & (goes_left - 1))
-    return last_lane(lefts)
+def _mark_lefts(step: Step, count: int, codes: Ints) -> None:
+    for at in range(LANE, count, LANES):
+        codes[at] = int(not above_bound_or_outside_set(step.bound, step.link, codes[at], step.sets))
 
 
 @apart
-def _move(rows: Rows, start: int, count: int, places: Ints, to: int) -> None:
-    for at in range(LANE, count, 2 * LANES):
-        # Two rows are loaded first, or each load would wait for the place of the store before it.
-        other = at + LANES if at + LANES < count else at
-        place = to + places[at]
-        other_place = to + places[other]
-        number = unsigned_at(rows.numbers, start + at, 4)
-        other_number = unsigned_at(rows.numbers, start + other, 4)
-        weight = rows.weights[start + at]
-        other_weight = rows.weights[start + other]
-        target = rows.targets[start + at]
-        other_target = rows.targets[start + other]
-        set_unsigned(rows.numbers, place, 4, number)
-        set_unsigned(rows.numbers, other_place, 4, other_number)
-        rows.weights[place] = weight
-        rows.weights[other_place] = other_weight
-        rows.targets[place] = target
-        rows.targets[other_place] = other_target
-
-
-@apart
-def deal_rows(codes: Codes, size: int, step: Step, places: Ints, rows: Rows, origin: int, to: int) -> int:
+def deal_rows(codes: Codes, size: int, step: Step, marks: Ints, rows: Rows, origin: int, to: int) -> int:
     """Move the rows at `origin` to the range at `to`, filling it from both ends, and return how many rows went left."""
+    columns = Columns(rows.numbers, rows.weights, rows.targets)
     lefts = 0
     for start in range(0, size, DEALT_AT_ONCE):
-        stop = min(start + DEALT_AT_ONCE, size)
-        gather(codes, start, stop - start, places)
+        count = min(DEALT_AT_ONCE, size - start)
+        gather(codes, start, count, marks)
         if step.link & BY_SET == 0:  # the usual case gets a loop of its own
-            lefts = _place(Step(step.bound, step.link & MISSING_RIGHT, step.sets), size, start, stop, lefts, places)
+            _mark_lefts(Step(step.bound, step.link & MISSING_RIGHT, step.sets), count, marks)
         else:
-            lefts = _place(step, size, start, stop, lefts, places)
-        _move(rows, origin + start, stop - start, places, to)
+            _mark_lefts(step, count, marks)
+        added = deal(columns, origin + start, count, marks, to + lefts, to + size - 1 - start + lefts)
+        lefts += added
     return lefts
