@@ -19,11 +19,18 @@ class _Unbuilt(CompilerBase):  # type: ignore[misc]
         # Should Numba rename these steps, they are merely taken again.
         library._optimize_functions = library._optimize_final_module = lambda *_: None
         library._finalize_final_module = lambda: setattr(library, "_finalized", True)
-        if not self.state.func_id.modname.startswith(__package__):  # a kernel's own loops are long
-            add_module = library.add_ir_module
-            library.add_ir_module = lambda module: add_module(keep_loops_rolled(module))
+        add_module = library.add_ir_module
+        library.add_ir_module = lambda module: add_module(self._annotated(module))
         self.state.flags.no_compile = True
         return [DefaultPassBuilder.define_nopython_pipeline(self.state)]
+
+    def _annotated(self, module: Any) -> Any:
+        if not self.state.flags.forceinline:
+            for function in module.functions:
+                if function.blocks and self.state.func_id.func_name in function.name:
+                    function.attributes.add("noinline")
+        # A kernel's own loops are long.
+        return module if self.state.func_id.modname.startswith(__package__) else keep_loops_rolled(module)
 
 
 class _Inlined(CPUDispatcher):  # type: ignore[misc]
@@ -33,9 +40,6 @@ class _Inlined(CPUDispatcher):  # type: ignore[misc]
 
     def add_overload(self, result: Any) -> None:
         """There is no entry point for Python to call, so other functions find the code by its name."""
-        if not self.targetoptions["forceinline"]:
-            result.library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
-
         named = result._replace(entry_point=result.fndesc.mangled_name)
         self.targetctx.insert_user_function(named.entry_point, named.fndesc, [named.library])
         self.overloads[tuple(named.signature.args)] = named
