@@ -38,10 +38,14 @@ def _columns(y: Any, several: bool) -> list[Any]:
     return list(array.T) if array.ndim == 2 and array.shape[1] else [array]
 
 
+def _side_by_side(columns: list[HostArray]) -> HostArray:
+    return columns[0].reshape(-1, 1) if len(columns) == 1 else np.column_stack(columns)
+
+
 def read_values(y: Any, row_count: int, weights: Weights, several: bool, name: str = "y") -> Outputs:
     """Unless `several`, y must be one column."""
     columns = [read_numbers(column, row_count, weights.kept, name) for column in _columns(y, several)]
-    return Outputs(np.column_stack(columns), weights)
+    return Outputs(_side_by_side(columns), weights)
 
 
 def read_labels(
@@ -61,7 +65,8 @@ def read_labels(
         check_boosted_classes(len(classes[0]), len(numbers[0]))
     if known is not None and len(known) == len(classes):
         numbers, classes = list(map(_renumbered, numbers, classes, known)), known
-    targets = np.column_stack(numbers) + np.cumsum([0, *map(len, classes[:-1])])
+    targets = _side_by_side(numbers)
+    targets[:, 1:] += np.cumsum(list(map(len, classes)))[:-1]
     if class_weight is None:
         return Outputs(targets, weights, classes)
     values = np.ones(len(targets)) if weights.values is None else weights.values

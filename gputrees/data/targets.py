@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from gputrees.data.class_limits import check_classes
 from gputrees.data.columns import Column, Kind, Labels, Numbers, is_number, label_order, read_series, read_vector
 from gputrees.data.inputs import as_array
+from gputrees.numerics.sums import count_each
 from gputrees_backends.arrays import to_host
 from gputrees_backends.protocol import HostArray
 
@@ -41,7 +42,8 @@ def read_weights(sample_weight: Any, row_count: int) -> Weights:
 def read_numbers(y: Any, row_count: int, kept: HostArray | None, name: str = "y") -> HostArray:
     """Return a regressor's targets."""
     targets = _as_floats(_read_target(y, row_count, kept, name), name)
-    _require(np.abs(targets) <= LARGEST, targets, kept, f"{name} must be finite, not NaN, and within {LARGEST} of zero")
+    valid = (targets >= -LARGEST) & (targets <= LARGEST)
+    _require(valid, targets, kept, f"{name} must be finite, not NaN, and within {LARGEST} of zero")
     return targets
 
 
@@ -63,10 +65,11 @@ def read_classes(y: Any, row_count: int, kept: HostArray | None, all_classes: bo
         ranks = np.zeros(len(column.distinct))
         ranks[order] = np.arange(len(order))
         numbers = ranks[column.places]
-    elif _are_small_integers(values := cast(Numbers, listed).values):  # counting is far quicker than searching
-        is_present = np.bincount(values) > 0
+    elif (small := _as_small_integers(values := cast(Numbers, listed).values)) is not None:
+        is_present = count_each(small, int(small.max()) + 1) > 0  # far quicker than searching
         classes = np.flatnonzero(is_present).astype(values.dtype)
-        numbers = (np.cumsum(is_present) - 1).astype(np.float64)[column.values]
+        small = small if listed is column else small[kept]
+        numbers = small.astype(np.float64) if is_present.all() else (np.cumsum(is_present, dtype=np.float64) - 1)[small]
     else:
         _require(np.isfinite(column.values), column.values, kept, "y must have no NaN or infinite label")
         classes = np.unique(values)
@@ -78,8 +81,11 @@ def read_classes(y: Any, row_count: int, kept: HostArray | None, all_classes: bo
     return classes, numbers
 
 
-def _are_small_integers(values: HostArray) -> bool:
-    return values.dtype.kind == "i" and len(values) > 0 and 0 <= int(values.min()) <= int(values.max()) < len(values)
+def _as_small_integers(values: HostArray) -> HostArray | None:
+    if not (len(values) and float(values.min()) >= 0 and (highest := float(values.max())) < len(values)):
+        return None
+    small = values.astype(np.min_scalar_type(int(highest)))
+    return small if values.dtype.kind != "f" or (small == values).all() else None
 
 
 def _as_given(labels: list[Any], y: Any) -> HostArray:

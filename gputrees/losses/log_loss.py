@@ -9,7 +9,7 @@ import numpy as np
 
 from gputrees.losses.base import Derivatives, Loss
 from gputrees.numerics.elementary import clamp, exp, log
-from gputrees.numerics.sums import stable_sum
+from gputrees.numerics.sums import count_each, stable_sum
 from gputrees_backends.formulas import FloatTable, past
 from gputrees_backends.protocol import HostArray, Objective
 
@@ -85,13 +85,12 @@ def softmax_probabilities(row: int, scores: FloatTable, probabilities: FloatTabl
 
 
 def log_shares(targets: HostArray, weights: HostArray | None, class_count: int) -> list[float]:
-    classes = targets.astype(np.intp)
-    totals = [float(count) for count in np.bincount(classes, minlength=class_count)]
+    totals = [float(count) for count in count_each(targets, class_count)]
     if weights is not None:
-        totals = [stable_sum(weights[classes == number]) for number in range(len(totals))]
+        totals = [stable_sum(weights[targets == number]) for number in range(len(totals))]
     everything = stable_sum(np.array(totals))
     # A class that started less likely than one average row would have too little hessian ever to move.
-    return [log(max(total, everything / len(classes))) - log(everything) for total in totals]
+    return [log(max(total, everything / len(targets))) - log(everything) for total in totals]
 
 
 def log_loss(targets: HostArray, weights: HostArray | None, classes: int) -> Loss:

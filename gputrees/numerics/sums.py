@@ -1,4 +1,4 @@
-"""Float sums on the host that do not depend on the order of the terms."""
+"""Sums on the host that do not depend on the order of the terms."""
 
 import math
 
@@ -25,6 +25,16 @@ def stable_sum(terms: HostArray) -> float:
             chunk_total = (chunk_total << LIMB_BITS) + int(limb.sum())  # exact: below 2**47
         total += chunk_total
     return math.ldexp(total, top - LIMBS * LIMB_BITS)
+
+
+def count_each(numbers: HostArray, size: int) -> HostArray:
+    """Count whole numbers below `size`, of any type, converting only a cacheful at a time."""
+    if size == 2:
+        return np.array([len(numbers) - (ones := np.count_nonzero(numbers != 0)), ones])
+    counts, step = np.zeros(size, np.int64), max(CHUNK, size)
+    for start in range(0, len(numbers), step):
+        counts += np.bincount(numbers[start : start + step].astype(np.intp), minlength=size)
+    return counts
 
 
 def whole_units(weights: HostArray, bits: int) -> HostArray:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gputrees.numerics.elementary import exp, exponent_above, log
 from gputrees.numerics.hashing import derive, shuffled
-from gputrees.numerics.sums import stable_sum
+from gputrees.numerics.sums import count_each, stable_sum
 from gputrees_backends.formulas import FloatTable
 
 
@@ -52,6 +52,12 @@ def test_every_pair_is_drawn_about_equally_often():
     pairs = [tuple(index for index in range(6) if shuffled(derive(1, key), index, 6) < 2) for key in range(3000)]
     _, counts = np.unique(pairs, axis=0, return_counts=True)
     assert counts == pytest.approx([200] * 15, abs=60)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 50_000])
+def test_numbers_are_counted_across_chunks(size):
+    numbers = np.random.default_rng(0).integers(size, size=120_001)
+    np.testing.assert_array_equal(count_each(numbers.astype(float), size), np.bincount(numbers, minlength=size))
 
 
 def test_stable_sum_is_accurate_in_any_order():
