@@ -38,6 +38,7 @@ NO_MISSING = -1
 BUILD = -1
 SKIP = -2
 ROWS_ALONE = -3  # it has so few that it is searched without a histogram
+NO_SPLIT = -1  # pads a list of splits
 
 # The tally table: a row for each tree of a batch, describing its rows' statistics.
 VALUE_PEAK = 0  # the largest magnitudes

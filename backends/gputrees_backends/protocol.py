@@ -6,7 +6,7 @@ named slots. Tables are int64 or float64 and C-contiguous unless said; `layout` 
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy.typing as npt
 
@@ -16,6 +16,7 @@ from gputrees_backends.formulas import Floats, Ints
 Array = Any
 HostArray = npt.NDArray[Any]
 Formula = Callable[..., Any]
+Result = TypeVar("Result")
 
 
 class Encoder(NamedTuple):
@@ -104,7 +105,7 @@ class Fork(NamedTuple):
     """A level's splits: the children of parents[split[i]] are children[2 * i] and children[2 * i + 1]."""
 
     parents: Array
-    split: Array  # ascending
+    split: Array  # ascending, and perhaps padded with NO_SPLIT
     children: Array
 
 
@@ -133,6 +134,7 @@ class Backend(Protocol):
     narrow_teams: int
     wide_teams: int
     narrow_team_rows: int
+    unread_nodes: int  # the most in a level for which passing over absent ones is quicker than waiting for their count
 
     @property
     def memory(self) -> int:
@@ -163,6 +165,12 @@ class Backend(Protocol):
 
         A `wide` team suits a few large tasks, and a narrow one many small ones. `work` is roughly the most nanoseconds
         that one CPU thread would need for all of them, so that a long launch can be interrupted.
+        """
+
+    def repeatable(self, work: Callable[[], Result]) -> tuple[Result, Callable[[], object]]:
+        """Return the result of `work`, and a function that runs its kernels again, on the same arrays.
+
+        So `work` may only call kernels, take views and allocate.
         """
 
     def untyped(self, array: Array) -> Array:

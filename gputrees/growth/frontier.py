@@ -5,6 +5,7 @@ from gputrees.model.routing import BY_SET, LEAF_BOUND, MISSING_RIGHT, pack_link
 from gputrees.numerics.elementary import INFINITY
 from gputrees.numerics.hashing import derive
 from gputrees_backends.formulas import Ints, IntTable, float_bits
+from gputrees_backends.formulas.team import LANE, LANES, last_lane, running_sum
 from gputrees_backends.layout import (
     BOUND,
     BUILD,
@@ -13,12 +14,16 @@ from gputrees_backends.layout import (
     GAIN,
     LINK,
     MISSING_LEFT,
+    NO_SPLIT,
     NODE_FIELDS,
     OPEN,
+    SKIP,
     SOURCE,
     START,
     TREE,
 )
+
+PAST_ALL_ROWS = 1 << 62
 
 
 def make_leaf(node: Ints, index: int) -> None:
@@ -49,6 +54,24 @@ def start_children(nodes: IntTable, index: int, child: int) -> None:
     parent = nodes[index]
     _start_node(nodes[child], child, parent[TREE], parent[START], derive(parent[KEY], 0))
     _start_node(nodes[child + 1], child + 1, parent[TREE], parent[END], derive(parent[KEY], 1))
+
+
+def write_absent(nodes: IntTable, index: int) -> None:
+    """Pad a level with a node that nothing leads to."""
+    _start_node(nodes[index], index, 0, PAST_ALL_ROWS, 0)
+    nodes[index, OPEN] = 0
+    nodes[index, SOURCE] = SKIP
+
+
+def list_splits(task: int, split: Ints, level: IntTable, size: int) -> None:
+    count = 0
+    for first in range(0, size, LANES):
+        is_split = first + LANE < size and level[first + LANE, GAIN] != 0
+        count = last_lane(count) + running_sum(int(is_split))
+        if is_split:
+            split[count - 1] = first + LANE
+    for at in range(last_lane(count) + LANE, size, LANES):
+        split[at] = NO_SPLIT
 
 
 def flags_of(parent: Ints, by_set: bool) -> int:

@@ -1,12 +1,14 @@
-"""The grower: a whole level of a batch of trees at a time, with one read from the device for each level."""
+"""The grower: a whole level of a batch of trees at a time, with at most one read from the device for each level."""
 
 from typing import NamedTuple, Protocol
 
-from gputrees.growth.frontier import write_root
+from gputrees.growth.frontier import list_splits, write_root
 from gputrees.growth.leaf_budget import enforce_budget
 from gputrees.growth.settings import Settings
 from gputrees_backends import layout
 from gputrees_backends.protocol import Array, Backend
+
+NARROW_LEVEL = 64  # nodes
 
 
 class Search(Protocol):
@@ -48,21 +50,34 @@ class Grower:
 
     def grow(self, search: Search, tree_count: int, key: int, first_tree: int = 0) -> Grown:
         """Grow the trees numbered from `first_tree`. Its number and `key` decide a tree's random draws."""
-        backend = self.backend
-        backend.each(write_root, tree_count, self.nodes, self.row_count, key, first_tree)
+        self.plant(search, tree_count, key, first_tree)
+        return self.deepen(search, tree_count)
+
+    def plant(self, search: Search, tree_count: int, key: int, first_tree: int) -> None:
+        self.backend.each(write_root, tree_count, self.nodes, self.row_count, key, first_tree)
         search.plant(self.nodes[:tree_count, :])
+
+    def deepen(self, search: Search, tree_count: int, padded: bool = False) -> Grown:
+        """Grow from the roots. If `padded`, absent nodes fill each level to twice the last, and nothing is read."""
         levels = [0, tree_count]
         for depth in range(self.deepest + search.visits_last_level):
             start, stop = levels[-2:]
             search.find_splits(self.nodes, start, stop)
             self._keep_within_leaf_budget(depth, tree_count, stop)
-            (split,) = backend.xp.nonzero(self.nodes[start:stop, layout.GAIN])
+            split = self._splits_of(self.nodes[start:stop, :], padded)
             if split.shape[0] == 0:
                 break
             levels.append(stop + 2 * split.shape[0])
             self._make_room(stop, levels[-1])
             search.split_nodes(self.nodes, start, stop, split, may_deepen=depth + 1 < self.deepest)
         return Grown(self.nodes[: levels[-1], :], levels)
+
+    def _splits_of(self, level: Array, padded: bool) -> Array:
+        if not padded:
+            return self.backend.xp.nonzero(level[:, layout.GAIN])[0]
+        split = self._integers(1, size := level.shape[0])
+        self.backend.each_team(list_splits, 1, split, level, size, wide=size > NARROW_LEVEL)
+        return split[0, :]
 
     def _integers(self, rows: int, width: int) -> Array:
         return self.backend.xp.empty((rows, width), dtype=self.backend.xp.int64, device=self.backend.device)

@@ -163,6 +163,9 @@ class EmulatedGpu:
 
     def launch(self, kernel, blocks, threads, shared_bytes, arguments):
         self._require_active()
+        if note := getattr(self._local, "note", None):
+            note(kernel, blocks, threads, shared_bytes, arguments)
+            return
         assert 0 < blocks < 2**31, f"{kernel.name}: {blocks} blocks"
         assert threads in range(32, 1025, 32), f"{kernel.name}: {threads} threads"
         assert shared_bytes <= kernel.shared_bytes <= 64 * 1024, f"{kernel.name}: {shared_bytes} shared bytes"
@@ -174,6 +177,26 @@ class EmulatedGpu:
             self.reverse = not self.reverse
             fault = kernel.function(blocks, threads, shared_bytes, self.reverse, addresses)
         assert not fault, f"{kernel.name}: {FAULTS[fault]}"
+
+    def capture(self, launch_all):
+        """Like a CUDA graph, it runs nothing now, and does not keep its arrays alive."""
+        launches = []
+
+        def note(*launch):
+            launches.append((launch[:-1], [weakref.ref(own) if isinstance(own, ARRAY) else own for own in launch[-1]]))
+
+        def replay():
+            for geometry, held in launches:
+                arguments = [own() if isinstance(own, weakref.ref) else own for own in held]
+                assert all(own is not None for own in arguments), f"{geometry[0].name}: an array has been freed"
+                self.launch(*geometry, arguments)
+
+        self._local.note = note
+        try:
+            launch_all()
+        finally:
+            del self._local.note
+        return replay
 
 
 def _memory(array):

@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 
 from gputrees import GradientBoostingClassifier, GradientBoostingRegressor
 from gputrees.estimators.boosting import rows
+from gputrees.growth.grower import Grower
 from gputrees.growth.stored import collection
 from gputrees.growth.stored.histograms import Histograms
+from gputrees_backends.cpu.backend import CpuBackend
+from gputrees_backends.cuda.backend import CudaBackend
 from tests import oracles
 from tests.support import assert_same_model, classes_of, messy_table
 
@@ -105,7 +109,7 @@ def test_a_tight_histogram_budget_changes_nothing(device, monkeypatch):
         stores.append(self)
 
     monkeypatch.setattr(Histograms, "__init__", start_small)
-    monkeypatch.setattr(collection, "MOST_PENDING_WORDS", 0)
+    monkeypatch.setattr(collection, "PENDING_SHARE", 2**62)
     assert_same_model(model.fit(X, classes_of(signal, 5)), roomy)
     assert [pool.shape[0] for pool in (*stores[0].pools, stores[0].scratch)] == [2, 2, 2]
 
@@ -124,6 +128,30 @@ def test_small_groups_of_trees_and_of_nodes_change_nothing(device, shape, monkey
     monkeypatch.setattr(Histograms, "__init__", start_small)
     assert_same_model(model.fit(X, y, X_val=X, y_val=y), together)
     np.testing.assert_array_equal(model.validation_score_, together.validation_score_)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"max_depth": 4, "subsample": 0.7, "max_features": 3},
+        {"max_depth": 5, "min_samples_leaf": 70, "colsample_bytree": 0.6},
+        {"max_leaf_nodes": 5, "num_parallel_tree": 2, "subsample": 0.7},
+        {"max_depth": 3, "min_split_gain": 1e9},
+    ],
+    ids=str,
+)
+def test_padded_levels_are_planned_once_and_change_nothing(device, shape, monkeypatch):
+    X, signal = messy_table(600)
+    model = GradientBoostingClassifier(n_estimators=4, categorical_features=[3, 4], random_state=0, **shape)
+    planned, deepen = [], Grower.deepen
+    monkeypatch.setattr(Grower, "deepen", lambda *given, **named: planned.append(named) or deepen(*given, **named))
+    padded = clone(model.set_params(device=device)).fit(X, y := classes_of(signal, 3), X_val=X, y_val=y)
+    assert planned == [{"padded": True}]
+    for backend in (CpuBackend, CudaBackend):
+        monkeypatch.setattr(backend, "unread_nodes", 0)
+    assert_same_model(model.fit(X, y, X_val=X, y_val=y), padded)
+    np.testing.assert_array_equal(model.validation_score_, padded.validation_score_)
+    assert planned[1:] == [{}] * 4 * model.num_parallel_tree
 
 
 def test_subsample_is_each_rows_chance_and_changes_each_round(device):

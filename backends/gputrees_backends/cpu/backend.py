@@ -32,6 +32,7 @@ from gputrees_backends.protocol import (
     Scored,
     Walk,
 )
+from gputrees_backends.repeating import Repeating
 
 UNIT_WEIGHTS = np.ones(tasks.TILE)
 TASKS_PER_THREAD = 64
@@ -63,7 +64,7 @@ def _cached_codes(bins: Bins) -> Array:
     return codes if codes.itemsize == 1 and codes.size <= CACHED_CODES and codes.flags.c_contiguous else NO_CODES
 
 
-class CpuBackend:
+class CpuBackend(Repeating):
     """See `protocol.Backend`."""
 
     name = "cpu"
@@ -74,6 +75,7 @@ class CpuBackend:
     batch_bytes = 1 << 31
     batch_rows = 1 << 16
     narrow_team_rows = 1 << 15
+    unread_nodes = 64
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.threads = self.narrow_teams = self.wide_teams = threads.thread_count(n_jobs)
@@ -85,7 +87,12 @@ class CpuBackend:
         return host_memory()
 
     def _run(self, kernel: Any, work: float, *arguments: Any) -> None:
-        threads.run(kernel, threads.threads_for(work, self.threads), arguments, work)
+        self._call(threads.run, kernel, threads.threads_for(work, self.threads), arguments, work)
+
+    def _counters(self, *shape: int) -> Array:
+        counters = np.empty(shape, np.int64)
+        self._call(counters.fill, 0)
+        return counters
 
     def activate(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -108,7 +115,9 @@ class CpuBackend:
     ) -> None:
         teams = max(1, min(self.threads, len(scratch), count))
         span = 1 if wide else 1 + count // (TASKS_PER_THREAD * teams)
-        threads.run(_compiled_each(tasks.each_team, formula), teams, (count, span, scratch, arguments), work)
+        self._call(
+            threads.run, _compiled_each(tasks.each_team, formula), teams, (count, span, scratch, arguments), work
+        )
 
     def untyped(self, array: Array) -> Array:
         return array.reshape(-1).view(np.uint8)
@@ -157,15 +166,16 @@ class CpuBackend:
 
     def build_histograms(self, bins: Bins, batch: Batch, rows: Array, nodes: Array, histograms: Array) -> None:
         groups, _, width = bins.by_row.codes.shape
-        spanned = int(nodes[-1, layout.END] - nodes[0, layout.START])
+        # When this is repeated, the nodes may have any rows.
+        spanned = int(nodes[-1, layout.END] - nodes[0, layout.START]) if self._recorded is None else len(rows)
         work = spanned * groups * width / 4 + len(nodes) * bins.cell_count / 4
         words = width * STRIDE + (2 * bins.cell_count if bins.by_row.codes.itemsize > 1 else 0)
         if self._buffers.shape[1] < words:
             self._buffers = np.zeros((self.threads, words + 16), np.int64)  # no two threads share a cache line
-        states = np.zeros((len(nodes), groups), np.int64)
+        states = self._counters(len(nodes), groups)
         arguments = (*bins.by_row, bins.columns, batch.statistics, rows, nodes, histograms, self._buffers, states)
         count = threads.threads_for(work, self.threads)
-        threads.run(_compiled(build_histograms), count, (count, *arguments), work)
+        self._call(threads.run, _compiled(build_histograms), count, (count, *arguments), work)
 
     def most_rows_alone(self, bins: Bins) -> int:
         """As many as a feature has bins."""
@@ -185,7 +195,7 @@ class CpuBackend:
         work = len(nodes) * bins.cell_count
         wanted = tasks.pieces(splits.TASKS_PER_THREAD * threads.threads_for(work, self.threads), (len(nodes) + 1) // 2)
         candidates = np.empty((len(nodes), min(wanted, len(bins.columns)), layout.FEATURE + 1), np.int64)
-        finished = np.zeros(len(nodes), np.int64)
+        finished = self._counters(len(nodes))
         table = bins.columns, _cached_codes(bins), batch.statistics, batch.scales, batch.rules
         level = rows, nodes, sets, histograms, parents, candidates, finished
         self._run(_compiled(splits.find_splits, criterion), work, *table, *level)

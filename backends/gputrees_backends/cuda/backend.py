@@ -26,6 +26,7 @@ from gputrees_backends.protocol import (
     Scored,
     Walk,
 )
+from gputrees_backends.repeating import Repeating, Task
 
 # To the C++ type and its size.
 ELEMENTS = {
@@ -66,12 +67,13 @@ def _team_kernel(gpu: Gpu, formula: Formula, lanes: int) -> Any:
     return gpu.load(sources.team_source(formula, lanes), "each_team", TEAM_SHARED_BYTES)
 
 
-class CudaBackend:
+class CudaBackend(Repeating):
     """See `protocol.Backend`. Each kernel's file says what one of its threads owns."""
 
     block_cells = 1 << 24
     batch_rows = 1 << 26
     narrow_team_rows = 1 << 10
+    unread_nodes = 1 << 13
     cached_bytes = 1 << 62
 
     def __init__(self, gpu: Gpu) -> None:
@@ -94,9 +96,12 @@ class CudaBackend:
     def _element(self, array: Array) -> tuple[str, int]:
         return next(element for dtype, element in self._elements.items() if array.dtype == dtype)
 
+    def _fused(self, task: Task) -> Task:
+        return self.gpu.capture(task)
+
     def _launch(self, kernel: Any, blocks: int, *arguments: Any) -> None:
         if blocks:
-            self.gpu.launch(kernel, blocks, THREADS, 0, arguments)
+            self._call(self.gpu.launch, kernel, blocks, THREADS, 0, arguments)
 
     def _launch_warps(self, kernel: Any, warps: int, *arguments: Any) -> None:
         self._launch(kernel, _pieces(warps * WARP, THREADS), *arguments)
@@ -127,7 +132,7 @@ class CudaBackend:
         if count:
             given = (teams, self._tickets, scratch.shape[1], count, scratch, *flatten(formula, 2, arguments))
             kernel = _team_kernel(self.gpu, formula, lanes)
-            self.gpu.launch(kernel, _pieces(teams * lanes, THREADS), THREADS, TEAM_SHARED_BYTES, given)
+            self._call(self.gpu.launch, kernel, _pieces(teams * lanes, THREADS), THREADS, TEAM_SHARED_BYTES, given)
 
     @contextmanager
     def filling(self, target: HostArray) -> Iterator[Array]:
@@ -200,7 +205,8 @@ class CudaBackend:
         wanted = HISTOGRAM_BLOCKS_PER_MULTIPROCESSOR * self.gpu.multiprocessors
         # With many words, tiles still stay short enough that blocks sharing a row's sectors find them in cache.
         tile = min(16 * LEAST_TILE, max(LEAST_TILE, _pieces(rows.shape[0] * words, wanted)))
-        self.gpu.launch(
+        self._call(
+            self.gpu.launch,
             _kernel(self.gpu, "histograms", "build_histograms", None, SHARED_BYTES, Code=code),
             _pieces(rows.shape[0], tile) * words,
             sources.HISTOGRAM_THREADS,
@@ -259,7 +265,9 @@ class CudaBackend:
         if is_long and staged_bytes <= SHARED_BYTES:
             kernel = _kernel(self.gpu, "walk", "add_trees_staged", routing, SHARED_BYTES, Code=code)
             short = self._shortened(routing, walk.steps, code) if size <= 2 else (walk.steps, walk.roots)  # unread
-            self.gpu.launch(kernel, tiles * groups, THREADS, staged_bytes, (*arguments, feature_count, *short))
+            self._call(
+                self.gpu.launch, kernel, tiles * groups, THREADS, staged_bytes, (*arguments, feature_count, *short)
+            )
         else:
             self._launch(_kernel(self.gpu, "walk", "add_trees", routing, Code=code), tiles * groups, *arguments)
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -101,6 +101,16 @@ class Gpu:
     def launch(self, kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: tuple[Any, ...]) -> None:
         """CuPy passes an array as its address, an int as a long long and a float as a double, and checks none."""
         kernel((blocks,), (threads,), arguments, shared_mem=shared_bytes)
+
+    def capture(self, launch_all: Callable[[], object]) -> Callable[[], object]:
+        """Return what makes the same launches in one call, as a CUDA graph. They are not run now."""
+        with self._cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                launch_all()
+            finally:
+                graph = stream.end_capture()
+        return lambda: graph.launch()
 
 
 def gpu_holding(array: Any) -> int | None:

@@ -140,6 +140,10 @@ class Trial:
             backend.add_trees(formulas.ROUTING, walk, self.bins.by_column, scores)
             self._expect("predictions", scores, [trees * (1.0 + goes_right)])
 
+        _, repeat = backend.repeatable(lambda: backend.add_trees(formulas.ROUTING, walk, self.bins.by_column, scores))
+        repeat()
+        self._expect("repeated kernels", scores, [3 * trees * (1.0 + goes_right)])
+
 
 @cache
 def fault_of(gpu: Gpu) -> str | None:

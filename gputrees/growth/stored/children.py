@@ -2,7 +2,7 @@
 
 from gputrees.growth.constraints import pass_bounds_down
 from gputrees.growth.fields import DESCENDANTS, RULE_FIELDS, THRESHOLD, UP
-from gputrees.growth.frontier import link_children, start_children
+from gputrees.growth.frontier import link_children, start_children, write_absent
 from gputrees.growth.sampling import may_split, rows_in
 from gputrees.growth.stored.newton import step_of
 from gputrees.growth.thresholds import threshold_between, threshold_of_missing
@@ -20,6 +20,7 @@ from gputrees_backends.layout import (
     MISSING_LEFT,
     NEXT_BIN,
     NO_MISSING,
+    NO_SPLIT,
     OPEN,
     ROWS_ALONE,
     SKIP,
@@ -55,6 +56,10 @@ def write_children(
 ) -> None:
     index = first_parent + split[pair]
     child = first_child + 2 * pair
+    if split[pair] == NO_SPLIT:
+        write_absent(nodes, child)
+        write_absent(nodes, child + 1)
+        return
     start_children(nodes, index, child)
     parent = nodes[index]
     fetch_add(nodes[parent[TREE]], DESCENDANTS, 2)

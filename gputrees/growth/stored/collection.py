@@ -7,7 +7,7 @@ from gputrees.growth.stored.search import Round
 from gputrees.model.trees import Nursery, Trees, join
 from gputrees_backends.protocol import Backend, HostArray
 
-MOST_PENDING_WORDS = 1 << 18
+PENDING_SHARE = 16  # of a block
 
 
 class Collection:
@@ -22,7 +22,7 @@ class Collection:
     def add(self, grown: Round) -> None:
         self.pending.append(grown)
         self.pending_words += grown.nodes.size + grown.walk.sets.size
-        if self.pending_words > MOST_PENDING_WORDS:
+        if self.pending_words > self.backend.block_cells // PENDING_SHARE:
             self._download()
 
     def trees(self) -> Trees:

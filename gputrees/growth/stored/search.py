@@ -1,12 +1,13 @@
 """Grows a round's trees from stored histograms."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from gputrees.data.binning import BinnedTable
 from gputrees.data.codes import SparseCodes
 from gputrees.data.shares import Share, unite
 from gputrees.growth.fields import THRESHOLD
-from gputrees.growth.grower import Grower
+from gputrees.growth.grower import Grower, Grown
 from gputrees.growth.sampling import FOR_ROWS
 from gputrees.growth.settings import Settings
 from gputrees.growth.stored.children import write_children
@@ -20,6 +21,7 @@ from gputrees_backends.layout import BOUND, GAIN, LINK, MASS, VALUE
 from gputrees_backends.protocol import Array, Backend, Batch, Criterion, Fork, Quantizer, Walk
 
 BUSY_COLUMNS = 16  # with which `Backend.batch_rows` keep a team busy
+MOST_PLACES_PER_LEAF = 4  # in a padded tree
 
 
 class Scoring(Protocol):
@@ -89,11 +91,18 @@ class StoredSearch:
         self.groups = [slice(outputs * at // count, outputs * (at + 1) // count) for at in range(count)]
         most = -(-outputs // count)
         self.roots = backend.xp.arange(most, dtype=backend.xp.int64, device=backend.device)
-        self.grower = Grower(backend, table.row_count, settings, 128 * most, share.total if share else 0)
+        places = 1 << min(settings.deepest(table.row_count), 62)  # for leaves
+        leaves = min(settings.max_leaf_nodes or places, table.row_count // settings.min_samples_leaf)
+        last_level = most * places // 2
+        may_pad = is_divisible and places <= MOST_PLACES_PER_LEAF * leaves
+        self.is_padded = may_pad and last_level <= min(backend.unread_nodes, self.finder.capacity)
+        self.set_capacity = 4 * last_level + most if self.is_padded else 128 * most
+        self.grower = Grower(backend, table.row_count, settings, self.set_capacity, share.total if share else 0)
         self.share = share
         xp, positions = backend.xp, most * table.row_count
-        self.rows, self.next_rows = (xp.empty(positions, dtype=xp.uint32, device=backend.device) for _ in range(2))
-        self.set_capacity = 128 * most
+        self.row_lists = [xp.empty(positions, dtype=xp.uint32, device=backend.device) for _ in range(2)]
+        self.sets = self._new_sets(self.set_capacity)
+        self.repeats: dict[int, tuple[Grown, Callable[[], object]]] = {}  # for each group of padded trees
 
     def grow(self, key: int) -> list[Round]:
         """Trees grow in groups that just keep the device busy, so that their histograms stay in its cache."""
@@ -103,11 +112,21 @@ class StoredSearch:
     def _grow_group(self, key: int, outputs: slice) -> Round:
         statistics, tallies, scales, rules = self.whole
         self.batch = Batch(statistics[outputs, ...], tallies[outputs, :], scales[outputs, :], rules)
-        self.key, self.sets, self.depth, count = key, self._new_sets(self.set_capacity), 0, outputs.stop - outputs.start
-        grown = self.grower.grow(self, count, key, outputs.start)
+        self.key, (self.rows, self.next_rows), self.depth, count = key, self.row_lists, 0, outputs.stop - outputs.start
+        self.grower.plant(self, count, key, outputs.start)
+        grown = self._deepen_padded(outputs.start, count) if self.is_padded else self.grower.deepen(self, count)
         nodes, steps, values = self.scoring.finish(self.backend, self.batch, grown.nodes)
-        walk = Walk(steps, values, self.roots[:count], self.sets[: nodes.shape[0], :], grown.depth)
-        return Round(nodes, walk, outputs)
+        sets = self.sets[: nodes.shape[0], :]
+        sets = self.backend.xp.asarray(sets, copy=True) if self.table.most_categories else sets
+        return Round(nodes, Walk(steps, values, self.roots[:count], sets, grown.depth), outputs)
+
+    def _deepen_padded(self, first: int, count: int) -> Grown:
+        """Such trees take the same launches in every round."""
+        if first in self.repeats:
+            self.repeats[first][1]()
+        else:
+            self.repeats[first] = self.backend.repeatable(lambda: self.grower.deepen(self, count, padded=True))
+        return self.repeats[first][0]
 
     def _new_sets(self, count: int) -> Array:
         shape = count, self.table.most_categories // 64 + 1

@@ -55,12 +55,21 @@ def costs(emulator, monkeypatch, classes, **parameters):
     ids=str,
 )
 def test_calls_and_reads_for_each_level(emulator, monkeypatch, classes, shape):
+    monkeypatch.setattr(CudaBackend, "unread_nodes", 0)
     # The difference between two fits leaves out what a fit pays once.
     short, long = (costs(emulator, monkeypatch, classes, n_estimators=rounds, **shape)[:3] for rounds in (2, 5))
     levels, calls, reads = (b - a for a, b in zip(short, long, strict=True))
     unsplit_levels = 3 if "max_leaf_nodes" in shape else 0  # a tree may end on a level that it searched in vain
     assert 6 * levels <= calls <= 12 * levels
     assert levels <= reads <= levels + unsplit_levels
+
+
+@pytest.mark.parametrize(("classes", "depth"), [(2, 2), (5, 6), (2, 9)])
+def test_rounds_of_a_limited_depth_read_nothing(emulator, monkeypatch, classes, depth):
+    short, long = (costs(emulator, monkeypatch, classes, n_estimators=rounds, max_depth=depth)[:3] for rounds in (2, 5))
+    planned_levels, calls, reads = (b - a for a, b in zip(short, long, strict=True))
+    assert planned_levels == reads == 0
+    assert 7 * depth <= calls / 3 <= 7 * depth + 8
 
 
 def test_nothing_row_sized_moves_once_the_rounds_begin(emulator, monkeypatch):

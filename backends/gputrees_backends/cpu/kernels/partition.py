@@ -8,7 +8,7 @@ from gputrees_backends.cpu.kernels.sets import mark_outsiders
 from gputrees_backends.cpu.kernels.tasks import TILE, claim
 from gputrees_backends.cpu.masks import DEALT, deal_vector
 from gputrees_backends.cpu.packs import HAS_AVX2, HAS_AVX512
-from gputrees_backends.layout import BOUND, END, LINK, NODE_FIELDS, OPEN, START
+from gputrees_backends.layout import BOUND, END, LINK, NO_SPLIT, NODE_FIELDS, OPEN, START
 from gputrees_backends.protocol import Array
 
 formula_feature_of = formula_goes_right = formula_irregular = SLOT
@@ -33,7 +33,9 @@ def partition(
     lefts, rights = on_stack(np.uint32, PARTITION_ROWS), on_stack(np.uint32, PARTITION_ROWS)
     sides, members, count = on_stack(np.uint8, PARTITION_ROWS), pointer(sets, 0), split.shape[0]
     feature_step, row_step = by_column.strides[0] // by_column.itemsize, by_column.strides[1] // by_column.itemsize
-    first_position, index = parents[split[0], START], 0
+    while count and split[count - 1] == NO_SPLIT:
+        count -= 1
+    first_position, index = parents[max(split[0], 0), START], 0
     while True:
         run_start = first_position + claim(tasks) * PARTITION_ROWS
         run_end, beyond = run_start + PARTITION_ROWS, count

@@ -7,9 +7,12 @@ KERNEL(THREADS) partition(const Code* __restrict__ by_column, i64 feature_step, 
                           i64* children, i64 split_count, const i64* __restrict__ sets,
                           const u32* __restrict__ rows, i64 span, u32* __restrict__ target) {
   const i64 span_start = warp_index() * span, span_end = span_start + span;
-  i64 index = first_where(split_count, [&](i64 at) { return parents[split[at] * NODE_FIELDS + END] > span_start; });
-  for (; index < split_count && parents[split[index] * NODE_FIELDS + START] < span_end; ++index) {
+  i64 index = first_where(split_count, [&](i64 at) {
+    return split[at] == NO_SPLIT || parents[split[at] * NODE_FIELDS + END] > span_start;
+  });
+  for (; index < split_count && split[index] != NO_SPLIT; ++index) {
     const i64* const node = parents + split[index] * NODE_FIELDS;
+    if (node[START] >= span_end) return;
     i64 *const left = children + 2 * index * NODE_FIELDS, *const right = left + NODE_FIELDS;
     if (!left[OPEN] && !right[OPEN]) continue;
     const i64 start = greater(node[START], span_start), bound = node[BOUND], link = node[LINK];
