@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from traceback import format_tb
-from typing import Any, TypeVar
+from typing import Any
 
 from gputrees_backends.cuda.runtime import GpuFullError
 from gputrees_backends.protocol import Backend
@@ -16,14 +16,12 @@ from gputrees_backends.protocol import Backend
 SMALLER = "fewer rows or columns at a time, a lower max_bins, or smaller trees (max_depth, min_samples_leaf)"
 NOTED_FRAMES = 5
 
-Result = TypeVar("Result")
-
 
 class OutOfMemoryError(MemoryError):
     """The host or a GPU has too little memory for a fit or a prediction."""
 
 
-def releasing(function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
+def releasing[Result](function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
     """Call `function`. If memory runs out or Ctrl-C ends it, free its arrays: a notebook keeps the last traceback."""
     try:
         return function(*arguments, **keywords)

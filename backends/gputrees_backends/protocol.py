@@ -6,7 +6,7 @@ named slots. Tables are int64 or float64 and C-contiguous unless said; `layout` 
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy.typing as npt
 
@@ -16,7 +16,6 @@ from gputrees_backends.formulas import Floats, Ints
 Array = Any
 HostArray = npt.NDArray[Any]
 Formula = Callable[..., Any]
-Result = TypeVar("Result")
 
 
 class Encoder(NamedTuple):
@@ -167,7 +166,7 @@ class Backend(Protocol):
         that one CPU thread would need for all of them, so that a long launch can be interrupted.
         """
 
-    def repeatable(self, work: Callable[[], Result]) -> tuple[Result, Callable[[], object]]:
+    def repeatable[Result](self, work: Callable[[], Result]) -> tuple[Result, Callable[[], object]]:
         """Return the result of `work`, and a function that runs its kernels again, on the same arrays.
 
         So `work` may only call kernels, take views and allocate.

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gputrees_backends.protocol import Result
-
 Task = Callable[[], object]
 
 
@@ -33,7 +31,7 @@ class Repeating:
         """Return the quickest way to do `task` many times."""
         return task
 
-    def repeatable(self, work: Callable[[], Result]) -> tuple[Result, Task]:
+    def repeatable[Result](self, work: Callable[[], Result]) -> tuple[Result, Task]:
         calls: list[Task] = []
         self._recorded = calls
         try:

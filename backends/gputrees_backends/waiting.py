@@ -4,15 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Thread, current_thread, main_thread
-from typing import Any, TypeVar
+from typing import Any
 
 # Not every signal ends a wait: none does on Windows, nor one that reaches another thread.
 POLL_SECONDS = 0.05
 
-Result = TypeVar("Result")
 
-
-def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
+def interruptibly[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Return `function(*arguments)`. If the wait is interrupted, the call goes on alone, and keeps its arguments."""
     if current_thread() is not main_thread():
         return function(*arguments)

@@ -1,6 +1,7 @@
 """A table of codes is a (features, rows) array, `SparseCodes` or `RowCodes`. A `Reader` serves the first two."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.sparse import csc_array, csr_array
 from gputrees.data.edges import encode_entry
 from gputrees_backends.formulas import Ints, Unsigned, unsigned_at
 from gputrees_backends.layout import FIRST_EDGE
-from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 # A row's filter has a bit for each remainder of a feature's number, and answers most questions in one cache line.
@@ -43,7 +43,7 @@ class SparseCodes:
         """How many cells a pass over the table reads."""
         return int(self.matrix.nnz + sum(self.shape))
 
-    @lazy
+    @cached_property
     def by_row(self) -> Array:
         """One run of words: the filters, where each row's pairs start, `zeros`, and (feature, code) pairs."""
         matrix, (feature_count, row_count) = self.matrix, self.shape
@@ -56,7 +56,7 @@ class SparseCodes:
         self.backend.each(fill_filter, row_count, row_count, words, cost=10 + matrix.nnz // max(row_count, 1))
         return words
 
-    @lazy
+    @cached_property
     def by_column(self) -> Array:
         """One run of words: where each feature's entries start, and those, as a code above a row, by rising code."""
         columns = self.matrix.tocsc()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,7 +14,6 @@ from gputrees.data.batches import Stream
 from gputrees.data.columns import EXACT_INTEGERS, Column, has_wide_integers, read_categorical, read_series, read_vector
 from gputrees_backends.arrays import is_device_array, to_host
 from gputrees_backends.foreign import borrow
-from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import Array, HostArray
 
 
@@ -50,7 +50,7 @@ class Input:
                 return read_categorical(series.array)
         return read_series(self.source.get_column(self.names[position]), self.describe(position))
 
-    @lazy
+    @cached_property
     def _library(self) -> nw.Implementation:
         library: nw.Implementation = self.source.implementation
         return library

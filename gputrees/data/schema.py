@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,15 +14,12 @@ from scipy.sparse import issparse
 from gputrees.data.columns import Column, Kind, Labels, Numbers, has_wide_integers, is_missing, is_number, label_order
 from gputrees.data.inputs import Input
 from gputrees.data.tables import ColumnTable, MatrixTable, SparseTable, Table
-from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import HostArray
 
 MOST_COLUMNS = 2**24
 MOST_CATEGORIES = 2**16 - 1  # a code has 16 bits
 MOST_FEW_ROWS = 16  # that are read cell by cell
 COMMON_ROWS = 10  # a category that has this many is never left without a code
-
-AnyColumn = TypeVar("AnyColumn", bound=Column)
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,11 @@ class Feature:
     categories: tuple[Any, ...] = ()  # in order; the first has code 1
     origin: float = 0.0  # subtracted from values that are too far from zero for floats to separate them
 
-    @lazy
+    @cached_property
     def _codes(self) -> dict[Any, int]:
         return {category: code for code, category in enumerate(self.categories, 1)}
 
-    @lazy
+    @cached_property
     def _by_number(self) -> dict[tuple[bool, Any], Any]:
         return {(is_number(category), _spelled_number(category)): category for category in self.categories}
 
@@ -199,7 +197,7 @@ def _learn_feature(column: Column, kept: HostArray | None, categorical: bool, na
     return feature, labels.translate(feature.codes_of(labels), 0)
 
 
-def _fitted(column: AnyColumn, kept: HostArray | None) -> AnyColumn:
+def _fitted[AnyColumn: Column](column: AnyColumn, kept: HostArray | None) -> AnyColumn:
     return column if kept is None else cast(AnyColumn, column.take(kept))
 
 

@@ -1,20 +1,18 @@
 """Which of a table's rows this machine holds, when several fit one model together. Each runs the same steps."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gputrees_backends.protocol import Array, Backend, HostArray
-
-Value = TypeVar("Value")
 
 
 class Peers(Protocol):
     rank: int  # of this machine, from 0
     count: int
 
-    def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+    def combine[Value](self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
         """Together: return all the machines' values, joined in the order of their ranks."""
 
     def add(self, arrays: list[HostArray]) -> None:

@@ -3,6 +3,7 @@
 import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from array_api_compat import array_namespace
 
 from gputrees.data.shares import Share
 from gputrees_backends.arrays import activate_holder, is_device_array, move_beside
-from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import Array, Backend, Encoder, HostArray
 
 # With a smaller share of its cells stored, a sparse table is quicker and leaner to work on by its entries.
@@ -158,7 +158,7 @@ class SparseTable(Table):
         is_thin = self.matrix.nnz <= MOST_THIN_SHARE * self.row_count * self.column_count
         return self.matrix if is_thin and not self.coded else None
 
-    @lazy
+    @cached_property
     def _by_column(self) -> Any:
         return self.matrix.tocsc()
 

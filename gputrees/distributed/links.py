@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from gputrees_backends.protocol import HostArray
 WORD = struct.Struct("!Q")
 POLL_SECONDS = 0.2
 GREETING_SECONDS = 10
-
-Value = TypeVar("Value")
 
 
 class LostWorkerError(ConnectionError):
@@ -96,7 +94,7 @@ class Links:
         except OSError as error:
             raise LostWorkerError(f"A worker left the fit: {error}.") from error
 
-    def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+    def combine[Value](self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
         with self._exchanging() as children:
             for child in children:
                 value = join(value, pickle.loads(self._receive(child)))

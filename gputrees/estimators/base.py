@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from types import ModuleType
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -36,10 +36,8 @@ MOST_ROWS = 2**30 - 1
 # Kept beside the estimators, not in them, so that predicting changes neither their state nor their pickles.
 _derived: WeakKeyDictionary[object, dict[Any, Any]] = WeakKeyDictionary()
 
-Made = TypeVar("Made")
 
-
-def derived(trees: object, make: Callable[..., Made], *arguments: Any) -> Made:
+def derived[Made](trees: object, make: Callable[..., Made], *arguments: Any) -> Made:
     """Return `make(trees, *arguments)`, which is worked out once for as long as the trees live."""
     known: dict[Any, Made] = _derived.setdefault(trees, {})
     if make not in known:
@@ -48,7 +46,7 @@ def derived(trees: object, make: Callable[..., Made], *arguments: Any) -> Made:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def parameters(estimator: type[Made]) -> type[Made]:
+def parameters[Made](estimator: type[Made]) -> type[Made]:
     """Give a class the constructor that scikit-learn expects, from its annotated attributes and those it inherits."""
     return dataclass(estimator, eq=False, repr=False, kw_only=True)
 

@@ -2,9 +2,6 @@
 
 import inspect
 import re
-from typing import TypeVar
-
-Documented = TypeVar("Documented")
 
 SECTIONS = {
     "shape parameters": """\
@@ -219,7 +216,7 @@ def _filled(text: str) -> str:
     return re.sub(r"^\{([\w ]+)\}$", lambda found: _filled(SECTIONS[found[1]]), text, flags=re.MULTILINE)
 
 
-def with_shared_sections(estimator: Documented) -> Documented:
+def with_shared_sections[Documented](estimator: Documented) -> Documented:
     """Fill in each line of a docstring that names a section in braces."""
     estimator.__doc__ = _filled(inspect.cleandoc(estimator.__doc__ or ""))
     return estimator

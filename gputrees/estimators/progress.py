@@ -13,7 +13,7 @@ def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def rounds_with_progress(count: int, verbose: int | None, title: str = "Fitting") -> Generator[int, None, None]:
+def rounds_with_progress(count: int, verbose: int | None, title: str = "Fitting") -> Generator[int]:
     """Yield range(count). The bar shows if `verbose`, or if that is None, once a watched fit proves long."""
     wanted = _is_watched() if verbose is None else bool(verbose)
     due = time.monotonic() + (QUIET_SECONDS if verbose is None else 0.0)
@@ -24,7 +24,7 @@ def rounds_with_progress(count: int, verbose: int | None, title: str = "Fitting"
         yield done
 
 
-def _with_bar(first: int, count: int, title: str) -> Generator[int, None, None]:
+def _with_bar(first: int, count: int, title: str) -> Generator[int]:
     from rich import console, progress  # slow to import, and most fits never need it
 
     # As plain text, the bar needs no widgets in a notebook.

@@ -1,6 +1,7 @@
 """A fitted tree whose splits may have any number of children, and its predictions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from gputrees.data.tables import Table
 from gputrees.model.trees import LEAF, starts_of
 from gputrees.numerics.elementary import from_order_key
 from gputrees_backends.formulas import Floats, FloatTable, Ints
-from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import Array, Backend, HostArray
 
 
@@ -30,16 +30,16 @@ class ManyWayTree:
     vote_slots: HostArray
     votes: HostArray
 
-    @lazy
+    @cached_property
     def first_child(self) -> HostArray:
         return 1 + starts_of(self.n_children)[:-1]
 
-    @lazy
+    @cached_property
     def parent(self) -> HostArray:
         """LEAF for the root."""
         return np.repeat(np.arange(LEAF, len(self.feature)), np.append(1, self.n_children))
 
-    @lazy
+    @cached_property
     def depth(self) -> int:
         node, depth = len(self.feature) - 1, 0
         while node > 0:

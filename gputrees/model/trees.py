@@ -1,11 +1,10 @@
 """The fitted trees of a model."""
 
 from dataclasses import dataclass, field, fields
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import HostArray
 
 LEAF = -1
@@ -50,7 +49,7 @@ class Trees:
     def __len__(self) -> int:
         return len(self.node_counts)
 
-    @lazy
+    @cached_property
     def roots(self) -> HostArray:
         return starts_of(self.node_counts)[:-1]
 
@@ -62,7 +61,7 @@ class Trees:
         roots_so_far = np.repeat(np.arange(1, len(self) + 1), self.node_counts)
         return np.where(is_split, 2 * starts_of(is_split)[:-1] + roots_so_far, LEAF)
 
-    @lazy
+    @cached_property
     def _list_starts(self) -> dict[str, HostArray]:
         """For each array, where each tree's part starts."""
         nodes = starts_of(self.node_counts)

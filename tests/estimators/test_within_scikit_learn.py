@@ -75,10 +75,9 @@ def test_a_pipeline(model):
 @pytest.mark.parametrize("model", MODELS["Classifier"], ids=name_of)
 def test_calibration(model):
     calibrated = CalibratedClassifierCV(model, method="isotonic", cv=FOLDS, ensemble=False).fit(X, LABELS)
-    method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
-    raw = getattr(clone(model).fit(X, LABELS), method)(X).reshape(len(X), -1)[:, -1]
+    raw = clone(model).fit(X, LABELS).predict_proba(X)[:, 1]
     assert (np.diff(calibrated.predict_proba(X)[np.argsort(raw), 1]) >= 0).all()
-    held_out = cross_val_predict(model, X, LABELS, cv=FOLDS, method=method).reshape(len(X), -1)[:, -1]
+    held_out = cross_val_predict(model, X, LABELS, cv=FOLDS, method="predict_proba")[:, 1]
     (calibrator,) = calibrated.calibrated_classifiers_[0].calibrators
     assert calibrator.predict(held_out).mean() == pytest.approx(NUMBERS.mean())
 

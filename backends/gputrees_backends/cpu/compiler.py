@@ -104,7 +104,7 @@ def _release_compiler() -> None:
 @atexit.register
 def _finish_compiling() -> None:
     """An ordinary exit would tear LLVM down under a compile that was left running. An exit by Ctrl-C does not."""
-    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+    if not isinstance(getattr(sys, "last_exc", None), KeyboardInterrupt):
         with global_compiler_lock:
             pass
 

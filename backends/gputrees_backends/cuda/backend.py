@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from gputrees_backends import layout
@@ -10,7 +10,6 @@ from gputrees_backends.cuda import sources
 from gputrees_backends.cuda.arguments import flatten
 from gputrees_backends.cuda.runtime import Gpu
 from gputrees_backends.cuda.sources import THREADS, WARP
-from gputrees_backends.lazy import lazy
 from gputrees_backends.protocol import (
     Array,
     Batch,
@@ -84,11 +83,11 @@ class CudaBackend(Repeating):
         self.narrow_teams = self.wide_teams * THREADS // WARP
         self._elements = {getattr(gpu.xp, name): element for name, element in ELEMENTS.items()}
 
-    @lazy
+    @cached_property
     def _unit_weight(self) -> Array:
         return self.xp.ones(1, dtype=self.xp.float64, device=self.device)
 
-    @lazy
+    @cached_property
     def _tickets(self) -> Array:
         """The counter from which teams take their tasks. Every launch leaves it zero."""
         return self.xp.zeros(1, dtype=self.xp.int64, device=self.device)

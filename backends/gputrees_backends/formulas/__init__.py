@@ -6,7 +6,7 @@ NamedTuples of all but tables. `translate` defines the rest of the subset and re
 """
 
 import struct
-from typing import Any, Protocol, TypeVar, cast, overload
+from typing import Any, Protocol, cast, overload
 
 
 class Ints(Protocol):
@@ -47,17 +47,13 @@ class Unsigned(Protocol):
     """A contiguous array of unsigned integers. Their size is given at each use, so one compilation serves all."""
 
 
-Formula = TypeVar("Formula")
-Vector = TypeVar("Vector", Ints, Floats)
-
-
-def apart(formula: Formula) -> Formula:
+def apart[Formula](formula: Formula) -> Formula:
     """Mark a hot loop that a CPU should compile as a function of its own, so that it has all the registers."""
     cast(Any, formula).apart = True
     return formula
 
 
-def past(vector: Vector, count: int) -> Vector:
+def past[Vector: (Ints, Floats)](vector: Vector, count: int) -> Vector:
     """Return a vector without its first `count` elements."""
     return cast(Vector, cast(Any, vector)[count:])
 

@@ -5,8 +5,6 @@ shrink to the bodies shown. Lanes share a loop as `range(LANE, count, LANES)`. E
 *together*; such a call also shows each lane what the others have stored.
 """
 
-from typing import TypeVar
-
 from gputrees_backends.formulas import Ints
 
 LANE = 0
@@ -14,11 +12,10 @@ LANES = 1
 MOST_FEW = 64
 FEW_KEY_BITS = 25
 
-Record = TypeVar("Record", bound=type)
 UNIFORM_RECORDS: set[type] = set()
 
 
-def uniform(record: Record) -> Record:
+def uniform[Record: type](record: Record) -> Record:
     """Mark a record that is the same in every lane. They assign it together, and a GPU keeps it out of registers."""
     UNIFORM_RECORDS.add(record)
     return record

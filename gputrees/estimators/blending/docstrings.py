@@ -2,7 +2,7 @@
 
 import inspect
 
-from gputrees.estimators.docstrings import Documented, with_shared_sections
+from gputrees.estimators.docstrings import with_shared_sections
 
 PARAMETERS = """\
 estimators : list or None
@@ -34,7 +34,7 @@ n_features_in_, feature_names_in_, device_
     As for any other estimator."""
 
 
-def documented(blend: Documented) -> Documented:
+def documented[Documented](blend: Documented) -> Documented:
     text = inspect.cleandoc(blend.__doc__ or "")
     blend.__doc__ = text.replace("{blending parameters}", PARAMETERS).replace("{blending attributes}", ATTRIBUTES)
     return with_shared_sections(blend)
