@@ -1,6 +1,5 @@
 // CUDA C++ on one CPU core: a fiber for each thread, one block at a time. A warp runs as far as it can before the next
 // one starts, and so does a lane, so code that lacks a barrier gives wrong results in one of the two orders.
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
@@ -8,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#define fabs __builtin_fabs  // <math.h> would take most of the time of a small kernel's build
 #define __global__
 #define __device__
 #define __launch_bounds__(...)

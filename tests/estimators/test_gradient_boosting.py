@@ -48,11 +48,14 @@ def test_integer_weights_equal_repeated_rows(device):
     np.testing.assert_allclose(weighted, repeated, atol=1e-6)
 
 
-def test_classes_of_very_unequal_size_converge():
+@pytest.mark.parametrize(("penalty", "subsample"), [(0.0, 1.0), (0.25, 0.8)], ids=["plain", "as tuned"])
+def test_classes_of_very_unequal_size_converge(penalty, subsample):
     y = np.repeat(np.arange(30), np.geomspace(5, 3000, 30).astype(int))
     rng = np.random.default_rng(0)
     table = 10 * rng.normal(size=(30, 6))[y] + rng.normal(size=(len(y), 6))
-    assert log_loss(y, GradientBoostingClassifier(learning_rate=0.3).fit(table, y).predict_proba(table)) < 1e-3
+    shape = {"l2_regularization": penalty, "subsample": subsample, "random_state": 0}
+    model = GradientBoostingClassifier(n_estimators=100, learning_rate=0.3, **shape).fit(table, y)
+    assert log_loss(y, model.predict_proba(table)) < 1e-3
 
 
 def test_a_tiny_table_is_learned_at_the_defaults():

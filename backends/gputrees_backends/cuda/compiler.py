@@ -8,7 +8,9 @@ from gputrees_backends import kernel_cache
 from gputrees_backends.notices import announce_compiling
 
 # Fused multiply-adds and flushed denormals would round differently from the CPU.
-OPTIONS = ("--std=c++20", "--fmad=false", "--ftz=false", "--prec-div=true", "--ptxas-options=--verbose")
+ROUNDING = ("--fmad=false", "--ftz=false", "--prec-div=true")
+# "--minimal" leaves out the declarations for textures and for launches from the device, and so compiles sooner.
+OPTIONS = ("--std=c++20", "--minimal", *ROUNDING, "--ptxas-options=--verbose")
 
 
 class CompileError(RuntimeError):
