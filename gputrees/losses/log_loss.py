@@ -84,7 +84,7 @@ def softmax_probabilities(row: int, scores: FloatTable, probabilities: FloatTabl
         shares[output] = exp(shares[output] - normaliser)
 
 
-def log_shares(targets: HostArray, weights: HostArray | None, class_count: int) -> list[float]:
+def log_priors(targets: HostArray, weights: HostArray | None, class_count: int) -> list[float]:
     totals = [float(count) for count in count_each(targets, class_count)]
     if weights is not None:
         totals = [stable_sum(weights[targets == number]) for number in range(len(totals))]
@@ -94,7 +94,7 @@ def log_shares(targets: HostArray, weights: HostArray | None, class_count: int) 
 
 
 def log_loss(targets: HostArray, weights: HostArray | None, classes: int) -> Loss:
-    shares = log_shares(targets, weights, classes)
+    shares = log_priors(targets, weights, classes)
     if classes == 2:
         formulas = Objective(derive_binary), Objective(measure_binary)
         return Loss(*formulas, (shares[1] - shares[0],), (0.0,), LONGEST_STEP)

@@ -21,7 +21,7 @@ from gputrees.estimators.blending.fitting import (
     means,
     minimise,
 )
-from gputrees.losses.log_loss import log_shares, softmax_probabilities
+from gputrees.losses.log_loss import log_priors, softmax_probabilities
 from gputrees.model.prediction import row_major
 from gputrees.numerics.elementary import exp
 from gputrees.numerics.sums import stable_sum, weighted_mean
@@ -160,7 +160,7 @@ def _fit_linear_pool(held: HeldOut) -> Pool:
 def _fit_logistic_pool(held: HeldOut) -> Pool:
     """The intercepts are a multiple of the classes' log shares, which undoes a member's balancing of them."""
     backend, shares, truth, (targets, weights, _) = held.backend, held.shares(), held.true_classes(), held.outputs
-    xp, priors = backend.xp, np.array(log_shares(targets[:, 0], weights.values, held.outputs.sizes[0]))
+    xp, priors = backend.xp, np.array(log_priors(targets[:, 0], weights.values, held.outputs.sizes[0]))
     floors, start = SMOOTHING * np.array(list(map(exp, priors.tolist()))), np.append(held.even_weights(), 0.0)
     tables = [*_smoothed_logs(backend, held.answers, floors), backend.receive(priors[None, :])]
 
