@@ -85,7 +85,6 @@ def load(fitted: Fitted) -> Call:
 
 def to_onnx(fitted: Fitted) -> Call:
     import onnxmltools
-    import skl2onnx
     from onnxmltools.convert.common.data_types import FloatTensorType
 
     model, X = fitted.model, fitted.split.X
@@ -94,7 +93,8 @@ def to_onnx(fitted: Fitted) -> Call:
         "gputrees": lambda: model.to_onnx(),
         "xgboost": lambda: onnxmltools.convert_xgboost(model, initial_types=ports),
         "lightgbm": lambda: onnxmltools.convert_lightgbm(model, initial_types=ports),
-        "sklearn": lambda: skl2onnx.to_onnx(model, np.asarray(X[:1], np.float32)),
+        # Imported here, so that a release that does not suit scikit-learn's fails this peer alone.
+        "sklearn": lambda: import_module("skl2onnx").to_onnx(model, np.asarray(X[:1], np.float32)),
     }.get(fitted.library)
 
 
