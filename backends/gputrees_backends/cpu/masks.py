@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from gputrees_backends.cpu.intrinsics import WORD, Definition, _intrinsic
-from gputrees_backends.cpu.packs import LONG, _repeat
+from gputrees_backends.cpu.packs import HAS_AVX512, LONG, _repeat
 
-DEALT = 16  # rows that `deal_vector` takes
+DEALT = 16 if HAS_AVX512 else 8  # rows that `deal_vector` takes
 LOOKED_UP = 32  # codes that `mark_absent` takes, and bytes in its set
 BYTE = ir.IntType(8)
 
@@ -50,7 +51,7 @@ def lowest_bit(typing: Any, bits: Any) -> Definition:
 
 
 def _shuffled(builder: Any, table: Any, places: Any) -> Any:
-    """LLVM knows this pattern as a shuffle of bytes. Without AVX2 it is slow."""
+    """LLVM knows this pattern as a shuffle. Without AVX2 it is slow."""
     result = ir.Constant(places.type, None)
     for lane in map(WORD, range(places.type.count)):
         element = builder.extract_element(table, builder.extract_element(places, lane))
@@ -73,17 +74,28 @@ def mark_absent(typing: Any, members: Any, codes: Any, marks: Any) -> Definition
     return types.void(members, codes, marks), generate
 
 
+def _chosen_first(context: Any, builder: Any, numbers: Any, chosen: Any) -> Any:
+    """Move the chosen lanes to the front: by an instruction, or else by a table of the order for each choice."""
+    if HAS_AVX512:
+        kind = ir.FunctionType(numbers.type, [numbers.type, numbers.type, chosen.type])
+        compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32")
+        return builder.call(compress, [numbers, numbers, chosen])
+    choices = np.arange(1 << DEALT)[:, None] >> np.arange(DEALT) & 1
+    orders = np.argsort(-choices, kind="stable").astype(np.uint8).tobytes()
+    table = context.insert_const_bytes(builder.module, orders, "lane_orders")
+    order = _load(builder, builder.gep(table, [builder.mul(_as_word(builder, chosen), LONG(DEALT))]), DEALT, BYTE)
+    return _shuffled(builder, numbers, builder.zext(order, numbers.type))
+
+
 @_intrinsic
 def deal_vector(typing: Any, rows: Any, sides: Any, lefts: Any, rights: Any) -> Definition:
-    """Write each of DEALT rows to its side, with padding, and return how many went right. It needs AVX-512."""
+    """Write each of DEALT rows to its side, with padding, and return how many went right. It needs AVX2."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         numbers, flags = _load(builder, given[0], DEALT, WORD), _load(builder, given[1], DEALT, BYTE)
         right = builder.icmp_signed("!=", flags, flags.type(0))
-        kind = ir.FunctionType(numbers.type, [numbers.type, numbers.type, right.type])
-        compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32")
         for target, chosen in zip(given[2:], (builder.not_(right), right), strict=True):
-            packed = builder.call(compress, [numbers, numbers, chosen])
+            packed = _chosen_first(context, builder, numbers, chosen)
             builder.store(packed, builder.bitcast(target, numbers.type.as_pointer()), align=4)
         return builder.ctpop(_as_word(builder, right))
 

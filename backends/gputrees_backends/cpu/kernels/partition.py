@@ -7,7 +7,7 @@ from gputrees_backends.cpu.kernels import SLOT, Pointer
 from gputrees_backends.cpu.kernels.sets import mark_outsiders
 from gputrees_backends.cpu.kernels.tasks import TILE, claim
 from gputrees_backends.cpu.masks import DEALT, deal_vector
-from gputrees_backends.cpu.packs import HAS_AVX2, HAS_AVX512
+from gputrees_backends.cpu.packs import HAS_AVX2
 from gputrees_backends.layout import BOUND, END, LINK, NO_SPLIT, NODE_FIELDS, OPEN, START
 from gputrees_backends.protocol import Array
 
@@ -85,7 +85,7 @@ def _deal(rows: Pointer, sides: Pointer, size: int, lefts: Pointer, rights: Poin
     held_rows, held_sides = on_stack(np.uint32, DEALT), on_stack(np.int64, DEALT)
     right_count = 0
     for first in range(0, size - DEALT + 1, DEALT):
-        if HAS_AVX512:
+        if HAS_AVX2:
             targets = pointer(lefts, first - right_count), pointer(rights, right_count)
             right_count += deal_vector(pointer(rows, first), pointer(sides, first), *targets)
             continue
