@@ -84,6 +84,18 @@ def _folded(label: str) -> str:
     return label.lower() if label.lower() in ("true", "false") else label
 
 
+def _ahead[Item](pool: ThreadPoolExecutor, items: Iterator[Item]) -> Iterator[Item]:
+    """Fetch each while the last is in use, since only one thread can split a file's lines."""
+
+    def fetch() -> Item | None:
+        return next(items, None)
+
+    coming = pool.submit(fetch)
+    while (item := coming.result()) is not None:
+        coming = pool.submit(fetch)
+        yield item
+
+
 class KnownColumns:
     def __init__(self, source: Source, hints: Hints, features: dict[str, Feature], target: str | None = None) -> None:
         self._source, self._features, self._target = source, features, target
@@ -94,8 +106,8 @@ class KnownColumns:
         self.examples: dict[str, str] = {}
 
     def batches(self) -> Iterator[dict[str, Cells]]:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            for batch, rows in self._numbered():
+        with ThreadPoolExecutor(pa.cpu_count() + 1) as pool:
+            for batch, rows in _ahead(pool, self._numbered()):
                 spelled = [name for name in self._features if self._is_spelled(name, batch)]
                 readings = dict(
                     zip(spelled, pool.map(self._readings, spelled, batch.select(spelled).columns), strict=True)

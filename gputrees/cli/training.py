@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -124,23 +125,26 @@ class Typist(NamedTuple):
         # A row with no target, such as one of units or totals, has no say in the types.
         has_target = without(trimmed(columns[self.target]), ["", *given]).is_valid()
         is_whole, rows = pc.all(has_target).as_py(), rows[np.asarray(has_target)]
-        typed, ambiguous, labels, markers = {}, {}, {}, set()
-        for name in names:
+
+        def examined(name: str) -> tuple[Cells, Readings, list[str]]:
+            """Return the labels or the text, its readings, and how it marks what is missing."""
             cells = trimmed(columns.pop(name)).fill_null("")
             cells = cells if is_whole else cells.filter(has_target)
             text = self.interpreter.present(cells)
             if not (read := self._readings(name, text, rows)):
-                labels[name] = cells
-                continue
-            if text.null_count:
-                markers |= set(pc.unique(cells.filter(text.is_null())).to_pylist())
-            if len(read) == 1:
-                typed[name] = self.interpreter.settle(name, text, read, rows)
-            else:
-                ambiguous[name] = text, read
-        typed |= {name: self.interpreter.settle(name, *own, rows) for name, own in ambiguous.items()}
-        typed |= {name: self._labels(name, cells, markers) for name, cells in labels.items()}
-        return {name: typed[name] for name in names}
+                return cells, read, []
+            absent = pc.unique(cells.filter(text.is_null())).to_pylist() if text.null_count else []
+            return text if len(read) > 1 else None, read, absent  # only an ambiguous column needs its text again
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            found = dict(zip(names, pool.map(examined, names), strict=True))
+        markers = {marker for *_, absent in found.values() for marker in absent}
+        typed = {
+            name: self.interpreter.settle(name, text, read, rows) for name, (text, read, _) in found.items() if read
+        }
+        return {
+            name: typed[name] if name in typed else self._labels(name, found.pop(name)[0], markers) for name in names
+        }
 
     def _readings(self, name: str, text: Cells, rows: Any) -> Readings:
         """Return none for a column of categories."""
