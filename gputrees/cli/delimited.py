@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 
 from gputrees.cli.engine import connect
 from gputrees.cli.options import Hints
+from gputrees.cli.quotes import unclosed_line
 from gputrees.cli.sources import Source, Wanted, batch_rows, is_parquet, loosely, open_parquet
 from gputrees.cli.terminal import counted, listed, note
 
@@ -101,7 +102,7 @@ class Delimited:
     is_text = True
 
     def __init__(self, shown: Path, path: Path, compression: str, hints: Hints, wanted: Wanted) -> None:
-        self._shown, self._hints = shown, hints
+        self._shown, self._hints, self._path, self._compression = shown, hints, path, compression
         self._file = {"path": glob.escape(str(path.absolute())), "compression": compression} | FIXED | PADDED
         self._skip = hints.skip + (self._title_lines(wanted) if hints.header else 0)
         self._layout = self._sniff()
@@ -131,6 +132,13 @@ class Delimited:
             above, done = max(above - len(batch), 0), done + len(rows)
             if len(rows):
                 yield pa.table([rows.column(places[name]) for name in names], names=names)
+        self._refuse_open_quote()
+
+    def _refuse_open_quote(self) -> None:
+        packed = pa.input_stream(self._path.open("rb"), None if self._compression == "none" else self._compression)
+        with TextIOWrapper(packed, "utf-8-sig", "replace") as text:
+            if line := unclosed_line(text, self._layout.delimiter, self._skip):
+                raise ValueError(f"Line {line} of {self._shown} has a quote that is never closed.")
 
     def _title_lines(self, wanted: Wanted) -> int:
         """Count those before the wanted names are first seen. The sniffer is reliable only if it starts there."""

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import gputrees
-from gputrees.cli import sources
+from gputrees.cli import quotes, sources
 from gputrees.cli.engine import connect
 from gputrees.cli.options import Hints, Task
 from gputrees.cli.training import Roles, read_training
@@ -146,6 +146,25 @@ def test_a_doubtful_file_is_refused_with_the_option_that_settles_it(command, cas
 def test_a_broken_file_is_refused(command, content, cause):
     assert cause in command(FIT, save(content)).refusal()
     assert not Path("m.gtm").exists()
+
+
+@pytest.mark.parametrize("line", ['"7,1', '7,1,"note', '"7"",1'])
+@pytest.mark.parametrize("name", ["data.csv", "data.csv.gz"])
+def test_a_quote_left_open_late_in_a_file_loses_no_rows(command, monkeypatch, line, name):
+    monkeypatch.setattr(quotes, "BLOCK_CHARACTERS", 1000)
+    sound = "x,y\n" + '"1",0\n2,1\n' * 1500
+    assert command(FIT, save(sound)).status == 0
+    broken = f"{sound}{line}\n" + "3,0\n" * 600
+    Path(name).write_bytes((gzip.compress if name.endswith(".gz") else bytes)(broken.encode()))
+    for words in (FIT, f"{FIT} --pad", "predict m.gtm -o out.csv"):
+        assert "quote" in command(words, name).refusal()
+    assert f"Line 3002 of {name}" in command("evaluate m.gtm", name).refusal()
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("last", ['"a,"', '",a"', '"a\n"', '5"', '""', '"a"""'])
+def test_odd_quotes_that_are_closed_are_read(command, last):
+    assert "all 41 rows" in command(FIT, save("y,x\n" + '0,"b,"\n1,c\n' * 20 + f"1,{last}\n")).err
 
 
 @pytest.mark.parametrize(
