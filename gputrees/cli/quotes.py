@@ -26,7 +26,8 @@ def _last_switches(block: str, delimiter: str) -> tuple[list[int], bool]:
     Quotes in pairs change nothing. An odd one where a cell could start opens it, or closes the one that is open. An odd
     one after other text leaves none open, so the search stops there, and that is almost always at once.
     """
-    switches, start = [], len(block)
+    switches: list[int] = []
+    start = len(block)
     while (stop := block.rfind('"', 0, start) + 1) > 0:
         start = stop - 1
         while block.endswith('"', 0, start):
