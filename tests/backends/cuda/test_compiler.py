@@ -11,6 +11,8 @@ from tests.faults.support import DAMAGES
 from tests.support import unavailable
 from tests.workload import exercise
 
+ARCHITECTURES = [75, 80, 90, 120]
+LONG_SOURCE = 100_000  # characters
 TINY_KERNEL = 'extern "C" __global__ void touch(int* out) { *out = 1; }'
 
 
@@ -24,12 +26,21 @@ def nvrtc():
         unavailable(f"NVRTC is not installed: {error}")
 
 
+def sources_for(architecture, sources):
+    """The direct search's four variants take longer than all the other kernels, so they get an architecture each."""
+    long = sorted((source for source in sources if len(source) > LONG_SOURCE), key=len)
+    assert len(long) >= len(ARCHITECTURES)
+    if os.environ.get("GPUTREES_LARGE"):
+        return sources
+    return [*sources.difference(long), *long[ARCHITECTURES.index(architecture) :: len(ARCHITECTURES)]]
+
+
 @pytest.mark.emulated
-@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_kernel_compiles_without_spills_or_warnings(emulator, architecture):
     exercise("cuda")
     compiled = set()
-    for source in emulator.sources:
+    for source in sources_for(architecture, emulator.sources):
         log = compiler.compile_source(source, architecture).log
         assert "warning" not in log
         usage = re.findall(r"properties for (\w+)\s+.*?(\d+) bytes stack frame, (\d+) bytes spill stores", log)
