@@ -179,8 +179,6 @@ class Delimited:
         settings = self._file | {"all_varchar": True, "skip": self._skip}
         if self._hints.delimiter:
             settings["delim"] = self._hints.delimiter
-        if self._hints.pad:  # only the sniffer can then tell a quote that is never closed from a short last row
-            settings["sample_size"] = -1
         with self._explaining(), connect() as engine:
             ((delimiter, width),) = engine.execute(f"{SNIFF}({_arguments(settings)})", settings).fetchall()
             if width == 1:  # one ragged row is enough to mislead it, and is named later

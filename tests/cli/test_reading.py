@@ -162,6 +162,11 @@ def test_a_quote_left_open_late_in_a_file_loses_no_rows(command, monkeypatch, li
     assert not Path("out.csv").exists()
 
 
+def test_padding_does_not_hide_an_open_quote(command):
+    content = "x,y\n" + "1,2\n" * 30_000 + '1,"a\n2,b\n'
+    assert "Line 30002 of data.csv has a quote" in command(f"{FIT} --pad", save(content)).refusal()
+
+
 @pytest.mark.parametrize("last", ['"a,"', '",a"', '"a\n"', '5"', '""', '"a"""'])
 def test_odd_quotes_that_are_closed_are_read(command, last):
     assert "all 41 rows" in command(FIT, save("y,x\n" + '0,"b,"\n1,c\n' * 20 + f"1,{last}\n")).err
